@@ -31,6 +31,8 @@ class Policy(NamedTuple):
     env_file: Path | None = None
     #: In MiB; 0 lifts it, and None is half the machine's.
     max_memory: int | None = None
+    #: Processes at once, for each launch.
+    max_processes: int = 1024
 
 
 class Process(Protocol):

@@ -1,0 +1,145 @@
+"""Start the program, watch it and the host, and leave nothing behind when either ends."""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]  # `signal` imports `enum`, which takes 3 ms.
+import marshal
+import os
+import select
+import time
+
+from . import CHANNEL, HOST, INTERRUPT, KILL, ORDERS, REPORT, caps, kernel, processes
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
+
+    from .plan import Plan
+
+#: Seconds between looks at the caps.
+TICK = 0.1 if processes.PROC else 1.0
+
+
+def main() -> NoReturn:
+    os.closerange(HOST + 1, 1 << 16)
+    for fd in ORDERS, REPORT, HOST:
+        os.set_inheritable(fd, False)
+    plan = _read_plan()
+    if not plan["channel"]:
+        os.set_inheritable(CHANNEL, False)
+    if processes.PROC:
+        kernel.prctl(kernel.SET_CHILD_SUBREAPER, 1)
+    Warden(plan).run()
+
+
+def _read_plan() -> Plan:
+    def take(size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            data += os.read(ORDERS, size - len(data)) or os._exit(1)
+        return data
+
+    plan: Plan = marshal.loads(take(int.from_bytes(take(4))))
+    return plan
+
+
+def _become_program(plan: Plan) -> NoReturn:
+    try:
+        os.setsid()
+        os.chdir(plan["folder"])
+        caps.set_limits(plan["memory"], plan["processes"])
+        if processes.PROC:
+            kernel.prctl(kernel.SET_PDEATHSIG, _signal.SIGKILL)
+        for number in _signal.SIGINT, _signal.SIGPIPE, _signal.SIGXFSZ:
+            _signal.signal(number, _signal.SIG_DFL)
+        name = plan["argv"][0]
+        folders = plan["environ"].get("PATH", os.defpath).split(":") if "/" not in name else []
+        found = (path for folder in folders if os.access(path := f"{folder}/{name}", os.X_OK))
+        os.execve(next(found, name), plan["argv"], plan["environ"])
+    except BaseException as error:
+        os.write(2, f"Cannot start {plan['argv'][0]}: {error}\n".encode(errors="replace"))
+    os._exit(127)
+
+
+class Warden:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._code: int | None = None
+        self._cause = ""
+        self._orphaned = False
+        self._program = os.fork() or _become_program(plan)
+        os.close(CHANNEL)
+        self._caps = caps.Caps(self._program, plan["memory"], plan["processes"], plan["ram_disks"])
+
+    def run(self) -> NoReturn:
+        try:
+            self._watch()
+        finally:
+            self._end_all()
+        try:
+            os.write(REPORT, f"{self._code} {self._cause}\n".encode(errors="replace"))
+        except BrokenPipeError:
+            self._orphaned = True
+        if self._orphaned:
+            from .folders import remove
+
+            remove(self._plan["temporary"])
+        os._exit(0)
+
+    def _watch(self) -> None:
+        signals, wakeup = os.pipe()
+        os.set_blocking(wakeup, False)
+        _signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
+        _signal.signal(_signal.SIGCHLD, lambda *_: None)
+        # A service manager sends these to the whole run at once, and the host needs the guest to save its state.
+        for number in _signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP:
+            _signal.signal(number, _signal.SIG_IGN)
+        due = time.monotonic() + TICK
+        while self._reap() and self._code is None:
+            ready = select.select([ORDERS, HOST, signals], [], [], max(0, due - time.monotonic()))[0]
+            if signals in ready:
+                os.read(signals, 4096)
+            orders = os.read(ORDERS, 4096) if ORDERS in ready else None
+            self._orphaned = orders == b"" or HOST in ready
+            if self._orphaned or (orders and KILL in orders):
+                return
+            if orders and INTERRUPT in orders:
+                processes.send({self._program}, _signal.SIGINT)
+            if time.monotonic() >= due:
+                self._enforce()
+                due = time.monotonic() + TICK
+
+    def _enforce(self) -> None:
+        if broken := self._caps.broken():
+            victims, why = broken
+            if self._program in victims:
+                self._cause = why
+            elif select.select([], [2], [], 0)[1]:
+                try:
+                    os.write(2, f"{caps.NOTE}{why} and was killed.\n".encode())
+                except OSError:
+                    pass
+            processes.send(victims, _signal.SIGKILL)
+
+    def _reap(self) -> bool:
+        """Collects the dead, and says whether any child is left."""
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self._program:
+                    self._code = os.waitstatus_to_exitcode(ended[1])
+        except ChildProcessError:
+            return False
+        return True
+
+    def _end_all(self) -> None:
+        if not processes.PROC:
+            processes.send(self._caps.family(), _signal.SIGKILL)
+        # Orphans come to a subreaper, so having no child means having no descendant.
+        while self._reap():
+            if os.getpid() == 1:
+                victims = {-1}  # All in the sandbox's own PID namespace.
+            else:
+                victims = processes.descendants({os.getpid()}, processes.table())
+            if not processes.send(victims, _signal.SIGKILL) and victims and self._code is not None:
+                return
+            time.sleep(0.001)
