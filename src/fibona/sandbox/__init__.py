@@ -1,14 +1,11 @@
-"""Where a guest runs: one policy, and one file for each mechanism that can hold it."""
+"""Where a guest runs: one policy, and one file for each mechanism that can hold it.
 
-from ..errors import SetupError
-from .none import Supervised
+policy ─▶ access (a map of paths) ─▶ bubblewrap | landlock | seatbelt ─▶ process ─▶ warden ─▶ the guest
+"""
+
+from .checks import Check, probe
+from .choice import MECHANISMS, open_sandbox
 from .policy import Policy, Process, Sandbox
 from .programs import which
 
-__all__ = ["Policy", "Process", "Sandbox", "open_sandbox", "which"]
-
-
-def open_sandbox(mechanism: str, policy: Policy) -> Sandbox:
-    if mechanism != "none":
-        raise SetupError(f"The {mechanism} sandbox is not available. Pass `--sandbox none`.")
-    return Supervised(policy)
+__all__ = ["MECHANISMS", "Check", "Policy", "Process", "Sandbox", "open_sandbox", "probe", "which"]

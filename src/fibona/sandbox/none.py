@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from ..errors import SetupError
 from . import environment
+from .explain import explain_caps
 from .policy import Policy, Process
 from .process import Watched
 from .programs import cell_writable, out_of_reach
@@ -41,7 +42,10 @@ class Supervised:
             memory=self._memory << 20,
             processes=self._policy.max_processes,
             ram_disks=[],
+            confinement=None,
+            mounts=False,
             temporary=self._temporary,
+            baseline={},
         )
         with self._lock:
             if self._closed:
@@ -54,7 +58,7 @@ class Supervised:
         return []
 
     def explain(self, text: str) -> str | None:
-        return None
+        return explain_caps(text, self._memory, self._policy.max_processes)
 
     def close(self) -> None:
         with self._lock:

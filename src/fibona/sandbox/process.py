@@ -68,7 +68,7 @@ class Watched:
         self._code: int | None = None
         self._cause = ""
         self._ordering, self._waiting = threading.Lock(), threading.Lock()
-        message = marshal.dumps(plan)
+        message = marshal.dumps(dict(plan))
         orders, self._orders = os.pipe()
         self._report, report = os.pipe()
         theirs = {0: os.open(os.devnull, os.O_RDWR), ORDERS: orders, REPORT: report}

@@ -10,8 +10,6 @@ import resource
 from . import processes
 
 MIB = 1 << 20
-#: How a note to the cell's output starts, so that the host can explain it.
-NOTE = "[sandbox] A process "
 
 
 def set_limits(memory: int, count: int) -> None:

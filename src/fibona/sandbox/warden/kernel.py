@@ -5,7 +5,11 @@ import os
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
-SET_PDEATHSIG, SET_DUMPABLE, CAPBSET_DROP, SET_CHILD_SUBREAPER, SET_NO_NEW_PRIVS = 1, 4, 24, 36, 38
+SET_PDEATHSIG, SET_DUMPABLE, SET_CHILD_SUBREAPER, SET_NO_NEW_PRIVS = 1, 4, 36, 38
+#: Calls from 424 on have the same number on every processor.
+PIDFD_OPEN, PIDFD_GETFD, LANDLOCK_CREATE, LANDLOCK_ADD, LANDLOCK_RESTRICT = 434, 438, 444, 445, 446
+#: Execute, write, read, truncate, ioctl and connect: the rights that a rule on a single file may hold.
+LANDLOCK_FILE_RIGHTS = 0b111 | 0b111 << 14
 
 Argument = int | bytes | ctypes.Array[ctypes.c_char] | None
 

@@ -2,6 +2,26 @@
 
 from typing import TypedDict
 
+from .guard import Baseline
+
+
+class Confinement(TypedDict):
+    """For Linux."""
+
+    #: The Landlock ruleset's attributes; empty for none.
+    ruleset: bytes
+    #: Landlock's rights by path.
+    rights: list[tuple[str, int]]
+    seccomp: bytes
+    #: The calls that `seccomp` hands to the broker, by number.
+    brokered: dict[int, str]
+    #: The number of the `seccomp` call on this processor.
+    seccomp_call: int
+    #: Where the broker lets a call through.
+    writable: list[str]
+    #: The capabilities to keep, as a mask.
+    capabilities: int
+
 
 class Plan(TypedDict):
     argv: list[str]
@@ -14,5 +34,9 @@ class Plan(TypedDict):
     processes: int
     #: File systems of the guest's own whose files take memory.
     ram_disks: list[str]
-    #: Removed if the host dies.
+    confinement: Confinement | None
+    #: Whether mounts are what protects files, so that the program must not outlast one.
+    mounts: bool
+    #: If the host dies, the first is removed and the second restored.
     temporary: str
+    baseline: Baseline

@@ -52,6 +52,13 @@ def table(only: set[int] | None = None, *, zombies: bool = True) -> Table:
     return found
 
 
+def group(pid: int) -> int | None:
+    try:
+        return os.getpgid(pid)
+    except OSError:
+        return None
+
+
 def descendants(roots: set[int], among: Table) -> set[int]:
     children: dict[int, list[int]] = {}
     for pid, (parent, _) in among.items():

@@ -8,12 +8,14 @@ import os
 import select
 import time
 
-from . import CHANNEL, HOST, INTERRUPT, KILL, ORDERS, REPORT, caps, kernel, processes
+from . import CHANNEL, HOST, INTERRUPT, KILL, ORDERS, REPORT, caps, confine, kernel, processes
+from .mounts import Mounts
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
+    from .broker import Handover
     from .plan import Plan
 
 #: Seconds between looks at the caps.
@@ -29,6 +31,8 @@ def main() -> NoReturn:
         os.set_inheritable(CHANNEL, False)
     if processes.PROC:
         kernel.prctl(kernel.SET_CHILD_SUBREAPER, 1)
+    if plan["confinement"]:
+        confine.drop_privileges(plan["confinement"]["capabilities"])
     Warden(plan).run()
 
 
@@ -43,7 +47,19 @@ def _read_plan() -> Plan:
     return plan
 
 
-def _become_program(plan: Plan) -> NoReturn:
+def _start(plan: Plan) -> int:
+    confinement = plan["confinement"]
+    if not confinement or not confinement["brokered"]:
+        return os.fork() or _become_program(plan, None)
+    from .broker import Handover
+
+    handover = Handover()
+    program = os.fork() or _become_program(plan, handover)
+    handover.serve(confinement["brokered"], confinement["writable"])
+    return program
+
+
+def _become_program(plan: Plan, handover: Handover | None) -> NoReturn:
     try:
         os.setsid()
         os.chdir(plan["folder"])
@@ -52,6 +68,11 @@ def _become_program(plan: Plan) -> NoReturn:
             kernel.prctl(kernel.SET_PDEATHSIG, _signal.SIGKILL)
         for number in _signal.SIGINT, _signal.SIGPIPE, _signal.SIGXFSZ:
             _signal.signal(number, _signal.SIG_DFL)
+        if confinement := plan["confinement"]:
+            confine.restrict_files(confinement)
+            listener = confine.restrict_calls(confinement)
+            if handover:
+                handover.give(listener)
         name = plan["argv"][0]
         folders = plan["environ"].get("PATH", os.defpath).split(":") if "/" not in name else []
         found = (path for folder in folders if os.access(path := f"{folder}/{name}", os.X_OK))
@@ -67,7 +88,8 @@ class Warden:
         self._code: int | None = None
         self._cause = ""
         self._orphaned = False
-        self._program = os.fork() or _become_program(plan)
+        self._mounts = Mounts() if plan["mounts"] else None
+        self._program = _start(plan)
         os.close(CHANNEL)
         self._caps = caps.Caps(self._program, plan["memory"], plan["processes"], plan["ram_disks"])
 
@@ -82,7 +104,9 @@ class Warden:
             self._orphaned = True
         if self._orphaned:
             from .folders import remove
+            from .guard import Guard
 
+            Guard(self._plan["baseline"]).restore()
             remove(self._plan["temporary"])
         os._exit(0)
 
@@ -94,9 +118,13 @@ class Warden:
         # A service manager sends these to the whole run at once, and the host needs the guest to save its state.
         for number in _signal.SIGINT, _signal.SIGTERM, _signal.SIGHUP:
             _signal.signal(number, _signal.SIG_IGN)
+        mounts = [self._mounts.fd] if self._mounts else []
         due = time.monotonic() + TICK
         while self._reap() and self._code is None:
-            ready = select.select([ORDERS, HOST, signals], [], [], max(0, due - time.monotonic()))[0]
+            ready, _, remounted = select.select([ORDERS, HOST, signals], [], mounts, max(0, due - time.monotonic()))
+            if remounted and self._mounts and (lost := self._mounts.lost()):
+                self._cause = f"was stopped because {lost} was replaced from outside and had to be protected again"
+                return
             if signals in ready:
                 os.read(signals, 4096)
             orders = os.read(ORDERS, 4096) if ORDERS in ready else None
@@ -116,7 +144,7 @@ class Warden:
                 self._cause = why
             elif select.select([], [2], [], 0)[1]:
                 try:
-                    os.write(2, f"{caps.NOTE}{why} and was killed.\n".encode())
+                    os.write(2, f"[sandbox] A process {why} and was killed.\n".encode())
                 except OSError:
                     pass
             processes.send(victims, _signal.SIGKILL)
@@ -136,10 +164,8 @@ class Warden:
             processes.send(self._caps.family(), _signal.SIGKILL)
         # Orphans come to a subreaper, so having no child means having no descendant.
         while self._reap():
-            if os.getpid() == 1:
-                victims = {-1}  # All in the sandbox's own PID namespace.
-            else:
-                victims = processes.descendants({os.getpid()}, processes.table())
+            # In a PID namespace of the sandbox's own, -1 stands for them all and misses no fork.
+            victims = {-1} if os.getpid() == 1 else processes.descendants({os.getpid()}, processes.table())
             if not processes.send(victims, _signal.SIGKILL) and victims and self._code is not None:
                 return
             time.sleep(0.001)
