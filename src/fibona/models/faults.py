@@ -12,7 +12,7 @@ from fibona.errors import FibonaError, InputRefused, Overflow, ProviderError
 #: What reading JSON of the wrong shape raises.
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
-#: `passing`: try again. `flaw`: the model wrote a bad call. `overflow`, `input`: a cell's to repair. `fatal`: the user's.
+#: `passing`: try again. `flaw`: the model wrote a bad call. `overflow`, `input`: for a cell. `fatal`: for the user.
 Kind = Literal["passing", "flaw", "overflow", "input", "fatal"]
 
 _LONGEST_WAIT = 120
@@ -33,7 +33,7 @@ _WORDINGS: tuple[tuple[Kind, str, str], ...] = (
         "overflow",
         "",
         r"context_length_exceeded|exceeds the context window|maximum context length|prompt is too long"
-        r"|request_too_large|input token count.{0,40}exceeds the maximum|exceeds the available context size"
+        r"|request.too.large|input token count.{0,40}exceeds the maximum|exceeds the available context size"
         r"|exceeded max context length|exceed context limit|maximum prompt length",
     ),
     ("input", "", r"bound to a different conversation|without its required|item with id.{0,120}not found"),

@@ -59,7 +59,7 @@ class Server:
     def _loaded_window(self, model: str, cancel: Cancel) -> int:
         names = (model.lower(), f"{model.lower()}:latest")
         loaded = (each for each in self.ask("ps", None, cancel)["models"] or () if each["name"].lower() in names)
-        return int(next(loaded, {}).get("context_length") or 0)
+        return next((int(each.get("context_length") or 0) for each in loaded), 0)
 
     def _load(self, model: str, cancel: Cancel) -> int:
         # With no prompt this only loads the model, which the first request would have to wait for anyway.

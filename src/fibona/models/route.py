@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
@@ -116,8 +117,10 @@ def _provider_at(url: SplitResult, model: str, environ: Mapping[str, str]) -> Pr
     named = PROVIDERS.get(model.partition("/")[0])
     if named and named.self_hosted:
         return named
-    if port(url) == ollama.PORT or (environ.get("OLLAMA_HOST") and same_origin(url, ollama.address(environ))):
-        return PROVIDERS["ollama"]
+    # A mistake in OLLAMA_HOST must not stop someone who is not using Ollama.
+    with suppress(SetupError):
+        if port(url) == ollama.PORT or same_origin(url, ollama.address(environ)):
+            return PROVIDERS["ollama"]
     return COMPATIBLE
 
 

@@ -1,7 +1,7 @@
 """HTTP over kept-alive connections, where every wait can be cancelled. Redirects are never followed.
 
-`http.client` sends a request in a tenth of the time that the SDKs take, and imports in a twentieth. It has no way to
-interrupt a connect, so the sockets are opened here and handed to it.
+The providers' SDKs take about a second to import, and 30 ms to send a long input. `http.client` is quick, but has no
+way to interrupt a connect, so the sockets are opened here and handed to it.
 """
 
 import errno
@@ -31,15 +31,19 @@ _tls_lock = threading.Lock()
 
 
 class Response:
-    def __init__(self, raw: HTTPResponse) -> None:
+    def __init__(self, raw: HTTPResponse, timeout: float) -> None:
         self._raw = raw
+        self._timeout = timeout
         self.status = raw.status
         self.headers = {name.lower(): value for name, value in raw.getheaders()}
 
     def chunks(self) -> Iterator[bytes]:
         """The body, as it arrives."""
-        while chunk := self._raw.read1(1 << 16):
-            yield chunk
+        try:
+            while chunk := self._raw.read1(1 << 16):
+                yield chunk
+        except (OSError, HTTPException) as error:
+            raise _broken(error, self._timeout, billed=self.status == 200) from None
 
     def read(self, limit: int) -> bytes:
         """The body, or about `limit` bytes of it."""
@@ -95,6 +99,7 @@ class _Line:
         if self.response:
             self.response.close()
         self.http.close()
+        self.sock = None
 
 
 class Transport:
@@ -118,35 +123,16 @@ class Transport:
 
     @contextmanager
     def request(self, path: str, headers: Mapping[str, str], body: bytes | None, cancel: Cancel) -> Iterator[Response]:
-        """Trouble on the wire, within the block too, is a `Fault`; so is a cancel once the request has been sent."""
+        """Trouble on the wire is a `Fault`. So is a cancel, once the request may have been sent."""
         line = self._take()
-        sent = keep = False
+        keep = False
         try:
             with cancel.calling(line.cut), self._closed.calling(line.cut):
-                if line.sock:
-                    sent = True
-                    # The server may close a kept connection just as we use it.
-                    with suppress(ConnectionError, ssl.SSLEOFError):
-                        self._send(line, path, headers, body)
-                if line.response is None:
-                    line.close()
-                    sent = sent and line.was_cut
-                    self._open(line)
-                    sent = True
-                    self._send(line, path, headers, body)
-                assert line.response
-                sent = line.response.status == 200
-                yield Response(line.response)
+                yield Response(self._exchange(line, path, headers, body), self._timeout)
                 keep = line.drain(self._timeout)
-            # A signal that came within the block may be about to cut the line.
-            keep = keep and not cancel.is_set()
-        except ssl.SSLCertVerificationError as error:
-            advice = "If its authority is your own, name the certificate in SSL_CERT_FILE."
-            raise Fault("fatal", f"its certificate is not trusted ({error.verify_message})", advice) from None
-        except (OSError, HTTPException) as error:
-            raise self._fault(error, sent) from None
         finally:
-            self._give_back(line, keep)
+            # A signal that came within the block may be about to cut the line.
+            self._give_back(line, keep and not cancel.is_set())
 
     def close(self) -> None:
         self._closed.set()
@@ -155,14 +141,29 @@ class Transport:
         for line in idle:
             line.close()
 
-    def _fault(self, error: Exception, sent: bool) -> Fault:
-        cause = str(error)[:200] or type(error).__name__
-        if not sent:
+    def _exchange(self, line: _Line, path: str, headers: Mapping[str, str], body: bytes | None) -> HTTPResponse:
+        while True:
+            reused = line.sock is not None
+            if not reused:
+                self._connect(line)
+            try:
+                line.response = self._send(line, path, headers, body)
+                return line.response
+            except (OSError, HTTPException, ValueError) as error:
+                # The server may close a kept connection just as we use it. That is not worth a back-off.
+                if not reused or line.was_cut or not isinstance(error, ConnectionError | ssl.SSLEOFError):
+                    raise _broken(error, self._timeout, billed=True) from None
+                line.close()
+
+    def _connect(self, line: _Line) -> None:
+        try:
+            self._open(line)
+        except ssl.SSLCertVerificationError as error:
+            advice = "If its authority is your own, name the certificate in SSL_CERT_FILE."
+            raise Fault("fatal", f"its certificate is not trusted ({error.verify_message})", advice) from None
+        except (OSError, HTTPException) as error:
             advice = "Check --base-url, the network and that the server is running, then resume."
-            return Fault("passing", f"no connection to {authority(self._proxy or self._url)}: {cause}", advice)
-        if isinstance(error, TimeoutError):
-            return Fault("passing", f"the reply stalled for {self._timeout:g} s", billed=True)
-        return Fault("passing", f"the connection was cut: {cause}", billed=True)
+            raise Fault("passing", f"no connection to {authority(self._proxy or self._url)}: {error}", advice) from None
 
     def _take(self) -> _Line:
         with self._lock:
@@ -181,7 +182,7 @@ class Transport:
             else:
                 line.close()
 
-    def _send(self, line: _Line, path: str, headers: Mapping[str, str], body: bytes | None) -> None:
+    def _send(self, line: _Line, path: str, headers: Mapping[str, str], body: bytes | None) -> HTTPResponse:
         target = f"{path}?{self._url.query}" if self._url.query else path
         headers = {"Host": authority(self._url), **headers}
         if self._proxy and self._url.scheme == "http":
@@ -190,14 +191,9 @@ class Transport:
         # A server may refuse a large body and hang up before it has all been sent. Its answer says why.
         with suppress(BrokenPipeError, ConnectionResetError):
             line.http.request("GET" if body is None else "POST", target, body, headers)
-        try:
-            line.response = line.http.getresponse()
-        except ValueError as error:
-            raise HTTPException(error) from None
+        return line.http.getresponse()
 
     def _open(self, line: _Line) -> None:
-        if line.was_cut:
-            raise ConnectionAbortedError
         patience = min(self._timeout, _CONNECT_TIMEOUT)
         sock = _dial(self._proxy or self._url, line, patience)
         line.hold(sock)
@@ -227,6 +223,12 @@ class Transport:
                 return _tls_context(*self._trusted)
         except OSError as error:
             raise Fault("fatal", f"the trusted certificates do not load: {error}", "Check SSL_CERT_FILE.") from None
+
+
+def _broken(error: Exception, timeout: float, billed: bool) -> Fault:
+    if isinstance(error, TimeoutError):
+        return Fault("passing", f"the reply stalled for {timeout:g} s", billed=billed)
+    return Fault("passing", f"the connection was cut ({type(error).__name__})", billed=billed)
 
 
 @cache
