@@ -56,7 +56,7 @@ def explain_access(text: str, access: Access, policy: Policy, private: list[str]
 def _paths(line: str, workspace: str) -> Iterator[str]:
     """Last first: a line starts with the program's name and ends with what it could not open."""
     quoted = re.findall(r"""['"‘]([^'"’]+)['"’]""", line)
-    bare = re.findall(r"""(?:(?<=\s)|(?<=unix://))((?:/|\.\.?/|\.git/)[^\s:'",]+)""", line)
+    bare = re.findall(r"""(?:(?<=\s)|(?<=unix://))([^\s:'",/]*/[^\s:'",]+)""", line)
     for name in quoted[::-1] + bare[::-1] or ["."]:
         yield os.path.normpath(os.path.join(workspace, name))
 

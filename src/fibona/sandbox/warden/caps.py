@@ -15,13 +15,24 @@ MIB = 1 << 20
 def set_limits(memory: int, count: int) -> None:
     """What the kernel can refuse outright, which is kinder than a kill: one huge allocation, one fork too many."""
     _lower(resource.RLIMIT_CORE, 0)
-    if memory and processes.PROC:
-        # This also counts stacks and buffers that are never touched, hence the slack. It is soft, so that a
-        # program that maps more than it uses can lift it.
-        _lower(resource.RLIMIT_DATA, max(2 * memory, 768 * MIB), soft=True)
+    # This also counts what is never touched, such as the stack and buffers that numpy has for each processor.
+    mapped = max(2 * memory, (576 + 96 * (os.cpu_count() or 1)) * MIB)
+    # The kernel already refuses one allocation beyond the machine's size, so the default cap sets no limit, and
+    # AddressSanitizer can map its terabytes. Under a lower cap the limit is soft: `ulimit -d` lifts it.
+    if memory and processes.PROC and mapped < 0.9 * os.sysconf("SC_PHYS_PAGES") * processes.PAGE:
+        _lower(resource.RLIMIT_DATA, mapped, soft=True)
     if tasks := processes.read("/proc/loadavg").partition(b"/")[2]:
         # This counts threads, and all of the user's.
         _lower(resource.RLIMIT_NPROC, int(tasks.split()[0]) + 8 * count + 4096)
+
+
+def volunteer() -> None:
+    """If the whole machine runs out of memory, the kernel is to take a guest before the host."""
+    try:
+        with open("/proc/self/oom_score_adj", "wb", buffering=0) as score:
+            score.write(b"500")
+    except OSError:
+        pass
 
 
 def _lower(kind: int, value: int, *, soft: bool = False) -> None:

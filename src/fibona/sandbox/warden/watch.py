@@ -31,6 +31,7 @@ def main() -> NoReturn:
         os.set_inheritable(CHANNEL, False)
     if processes.PROC:
         kernel.prctl(kernel.SET_CHILD_SUBREAPER, 1)
+        caps.volunteer()
     if plan["confinement"]:
         confine.drop_privileges(plan["confinement"]["capabilities"])
     Warden(plan).run()
