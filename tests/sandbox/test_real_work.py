@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from sandbox_rig import USERS, Rig, both, need
+from sandbox_rig import USERS, Rig, both, need, under
 
 #: For what lives in the tests' own environment, which another user may be unable to read.
 as_the_tester = pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_plot():
     assert (rig.workspace / "chart.png").exists()
 
 
-@both
+@under("bubblewrap", "landlock", "landlock-4")
 def test_headless_chromium_renders_a_page(rig: Rig) -> None:
     need_program(rig, "chromium")
     rig.write(rig.workspace / "page.html", "<script>document.write(6 * 7)</script>")

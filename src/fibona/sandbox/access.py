@@ -31,7 +31,6 @@ class Access:
         self.links: set[str] = set()
         #: Why a path is less open than the folder around it, in words that start a sentence.
         self.reasons: dict[str, str] = {}
-        self._check_workspace()
         self.repository = repositories.around(self.workspace, self._too_wide)
         self._grant_system()
         self._grant_named(temporary)
@@ -69,15 +68,6 @@ class Access:
     def _too_wide(self, path: str) -> bool:
         inner = [f"{home}/{name}" for home in self.homes for name in (".config", ".cache", ".local/share")]
         return any(within(other, [path]) for other in (*inner, *SHARED))
-
-    def _check_workspace(self) -> None:
-        advice = "Start in a project's folder, or name one with `--workspace`."
-        if any(within(home, [self.workspace]) for home in self.homes):
-            raise SetupError(f"The workspace {self.workspace} is or holds the home folder, with its keys. {advice}")
-        if any(within(folder, [self.workspace]) for folder in SHARED):
-            raise SetupError(f"The workspace {self.workspace} holds other programs' files and sockets. {advice}")
-        if self.workspace == self.state:
-            raise SetupError(f"The workspace {self.workspace} is FIBONA_HOME, which holds the journal. {advice}")
 
     def _grant_system(self) -> None:
         for path in filter(os.path.exists, toolchains.system()):
@@ -151,6 +141,17 @@ class Access:
             self._grant(path, "read")
             if self.mode(real) == "write":
                 self.restrict(real, "read", "Fibona's own code")
+
+
+def check_workspace(policy: Policy) -> None:
+    workspace = str(policy.workspace)
+    advice = "Start in a project's folder, or name one with `--workspace`."
+    if any(within(home, [workspace]) for home in _homes(policy)):
+        raise SetupError(f"The workspace {workspace} is or holds the home folder, with its keys. {advice}")
+    if any(within(folder, [workspace]) for folder in SHARED):
+        raise SetupError(f"The workspace {workspace} holds other programs' files and sockets. {advice}")
+    if policy.workspace == policy.state:
+        raise SetupError(f"The workspace {workspace} is FIBONA_HOME, which holds the journal. {advice}")
 
 
 def _homes(policy: Policy) -> list[str]:

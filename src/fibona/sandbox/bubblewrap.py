@@ -89,7 +89,9 @@ class Bubblewrap(Confined):
         try:
             for path, content in self._masked().items():
                 command += ["--ro-bind-data", str(FIRST_SPARE + len(spare)), path]
-                spare.append(os.memfd_create("masked"))
+                name = f"{self._temporary}/{os.urandom(8).hex()}"
+                spare.append(os.open(name, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600))
+                os.unlink(name)
                 os.pwrite(spare[-1], content, 0)
             command += [word for path in sealed for word in ("--remount-ro", path)] + ["--chdir", "/", "--"]
             environ = self._warden_environ()

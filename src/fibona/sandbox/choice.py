@@ -28,6 +28,9 @@ def open_sandbox(mechanism: str, policy: Policy) -> Sandbox:
             flag = "--read-only" if policy.read_only else "--no-network"
             raise SetupError(f"`{flag}` needs a sandbox to enforce it. Leave out either that or `--sandbox none`.")
         return Supervised(policy)
+    from .access import check_workspace
+
+    check_workspace(policy)
     usual = ["seatbelt"] if sys.platform == "darwin" else ["bubblewrap", "landlock"]
     obstacles = []
     for name in usual if mechanism == "auto" else [mechanism]:

@@ -46,8 +46,8 @@ def explain_access(text: str, access: Access, policy: Policy, private: list[str]
             for path in _paths(line[:2000], access.workspace):
                 if why := _explain_path(path, line, access, policy, private):
                     return why
-    if not policy.network and _has(text, DENIED) and "socket" in text:
-        return "The sandbox refuses network sockets, because the user passed `--no-network`."
+    if _has(text, DENIED) and _has(text, ("socket.__init__", "socket() failed")):
+        return "On this kernel the sandbox refuses that kind of socket. Only `--sandbox none` lifts that."
     if _has(text, DENIED) and ".connect(" in text:
         return "The sandbox keeps cells from other programs' sockets. The user can open one with `--allow-write PATH`."
     return None

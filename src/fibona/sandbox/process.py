@@ -29,7 +29,7 @@ PATIENCE = 5
 
 
 def spawn(argv: Sequence[str], descriptors: Mapping[int, int], environ: Mapping[str, str]) -> int:
-    """Start `argv` in a session of its own, with each descriptor under its new number. Copies no memory."""
+    """Start `argv` out of reach of Ctrl-C, with each descriptor under its new number. Copies no memory."""
     copies: dict[int, int] = {}
     try:
         # Moved out of the way first, or placing one could overwrite another.
@@ -40,7 +40,8 @@ def spawn(argv: Sequence[str], descriptors: Mapping[int, int], environ: Mapping[
             list(argv),
             environ,
             file_actions=[(os.POSIX_SPAWN_DUP2, fd, number) for number, fd in copies.items()],
-            setsid=True,
+            # Not `setsid`, which uv's and conda's builds of Python lack. The warden gives the program a session.
+            setpgroup=0,
             setsigmask=(),
             setsigdef=set(range(1, 32)) - {signal.SIGKILL, signal.SIGSTOP},
         )
@@ -158,8 +159,10 @@ class Watched:
 def _host_handle(fallback: int) -> int:
     """Readable once the host has died. The orders' end is not enough: a fork of the host keeps that pipe open."""
     if sys.platform == "linux":
+        from .warden import kernel
+
         try:
-            return os.pidfd_open(os.getpid())
-        except (OSError, AttributeError):
+            return kernel.call("syscall", kernel.PIDFD_OPEN, os.getpid(), 0)
+        except OSError:
             pass
     return os.dup(fallback)
