@@ -10,6 +10,7 @@ FibonaError
 │       └── Overflow        because it is too long
 ├── ProviderError       the user: key, money, model or network. Ends the run, resumable
 └── Stopped             nobody: the cell or the run is over
+    └── LimitReached      because the budget is spent
 """
 
 
@@ -54,4 +55,8 @@ class ProviderError(FibonaError):
 
 
 class Stopped(FibonaError):
+    pass
+
+
+class LimitReached(Stopped):
     pass

@@ -10,7 +10,7 @@ from fibona.errors import Stopped
 class Cancel:
     def __init__(self) -> None:
         self._event = threading.Event()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # A signal handler may call `set`.
         self._actions: list[Callable[[], object]] = []
 
     def set(self) -> None:
@@ -30,11 +30,19 @@ class Cancel:
 
     @contextmanager
     def calling(self, action: Callable[[], object]) -> Iterator[None]:
-        """Within the block, the signal calls `action`, which must not block. Raises `Stopped` if it is set already."""
+        """As `watching`, but raises `Stopped` if the signal is set already."""
+        self.check()
+        with self.watching(action):
+            yield
+
+    @contextmanager
+    def watching(self, action: Callable[[], object]) -> Iterator[None]:
+        """Within the block the signal calls `action`, which must not block: at once, if it is set already."""
         with self._lock:
-            self.check()
             self._actions.append(action)
         try:
+            if self.is_set():
+                self.set()
             yield
         finally:
             with self._lock:

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Literal, Protocol
 
 from fibona.core.cancel import Cancel
-from fibona.core.records import Completion, Failure, Json, Prompt, Usage
+from fibona.core.records import Completion, Failure, Json, Prompt, Submission, Usage
 
 
 class Watcher(Protocol):
@@ -57,8 +57,8 @@ class Guest(Protocol):
     def wind_up(self) -> None:
         """The running cell has quit: stop it unless it unwinds by itself soon."""
 
-    def waiting(self) -> AbstractContextManager[None]:
-        """The cell's timeout stands still within the block."""
+    def waiting(self, n: int) -> AbstractContextManager[None]:
+        """Within the block the timeout of cell `n`, if that is the running one, stands still."""
 
     def check(self, code: str) -> str | None:
         """Why this code does not compile, if so."""
@@ -71,3 +71,19 @@ class Guest(Protocol):
 
     def restart(self) -> None:
         """Start afresh before the next cell, from the variables last kept."""
+
+
+class Overseer(Protocol):
+    """The user's side, which has a say before a cell and about a result."""
+
+    def approve(self, cell: Submission, cancel: Cancel) -> Submission | Failure:
+        """The cell to run, or why it may not."""
+
+    def tidy(self) -> list[str]:
+        """After a cell, undo what it was not allowed to do, and say what that was."""
+
+    def accept(self, result: Json, cancel: Cancel) -> Failure | None:
+        """Why the task is not done with this result, if so."""
+
+    def explain(self, failure: Failure, output: str) -> Failure:
+        """The failure, with what the host knows of its cause."""

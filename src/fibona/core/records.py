@@ -41,6 +41,14 @@ def usage(input_tokens: int = 0, cached_tokens: int = 0, output_tokens: int = 0)
     return {"input_tokens": input_tokens, "cached_tokens": cached_tokens, "output_tokens": output_tokens}
 
 
+def add_usage(a: Usage, b: Usage) -> Usage:
+    return usage(
+        a["input_tokens"] + b["input_tokens"],
+        a["cached_tokens"] + b["cached_tokens"],
+        a["output_tokens"] + b["output_tokens"],
+    )
+
+
 def user_message(text: str) -> Item:
     return {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
 

@@ -1,0 +1,3 @@
+from fibona.cli import main
+
+raise SystemExit(main())

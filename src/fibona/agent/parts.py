@@ -1,0 +1,115 @@
+"""Choosing and starting the parts of a run from its settings: state, workspace, model, sandbox and guest."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fibona import models
+from fibona.agent.settings import BOOTS, CELL_TIMEOUT, Connections, passed_on, read_text
+from fibona.core.ports import Model
+from fibona.core.records import Json
+from fibona.core.text import worth_hiding
+from fibona.errors import SetupError
+from fibona.sandbox import Policy, Sandbox, open_sandbox
+from fibona.session.guest import PersistentGuest, Prelude
+from fibona.session.runtimes import Runtime, Site, find_runtime
+from fibona.store.home import remove_tree
+
+Options = Mapping[str, Any]
+ENDPOINT = ("model", "base_url", "api")
+
+
+def temporary_folder() -> Path:
+    from tempfile import mkdtemp
+
+    return Path(mkdtemp(prefix="fibona-")).resolve()
+
+
+def open_home(home: Path | None, stack: ExitStack) -> Path:
+    if home is None:
+        stack.callback(remove_tree, home := temporary_folder())
+    return home
+
+
+def check_workspace(workspace: Path, home: Path | None) -> None:
+    if not workspace.is_dir():
+        raise SetupError(f"The workspace {workspace} is not a folder. Create it, or change --workspace.")
+    if Path.home().resolve().is_relative_to(workspace) and home and home.is_relative_to(workspace):
+        raise SetupError(f"The workspace {workspace} is or holds your home folder. Work in a project's own folder.")
+    if home and home.is_relative_to(workspace):
+        raise SetupError(f"Fibona's state, {home}, lies in the workspace. Set FIBONA_HOME to a folder outside it.")
+
+
+class Connection(NamedTuple):
+    model: Model
+    key_source: str
+    #: The keys in use, and those and all other providers' keys.
+    keys: list[str]
+    secrets: list[str]
+    #: The settings that choose the same endpoint again.
+    settings: dict[str, str | None]
+
+
+def connect(options: Options, environ: Mapping[str, str], cache: Path | None, stack: ExitStack) -> Connection:
+    others = [environ.get(name, "").strip() for name in models.KEY_VARIABLES]
+    if hasattr(model := options["model"], "complete"):
+        keys = worth_hiding([options["api_key"] or ""])
+        return Connection(model, "no key", keys, worth_hiding([*keys, *others]), {"model": model.name})
+    names = (*ENDPOINT, "api_key", "headers", "params", "context_window")
+    endpoint = models.connect(**{name: options[name] for name in names}, environ=environ, cache=cache)
+    stack.callback(endpoint.close)
+    # A provider's own address is left out, so that a resume can move to another provider by naming its model.
+    settings = {"model": endpoint.spec, "base_url": options["base_url"] and endpoint.base_url}
+    settings["api"] = endpoint.api if options["base_url"] else options["api"]
+    keys = worth_hiding(endpoint.secrets)
+    return Connection(endpoint, endpoint.key_source, keys, worth_hiding([*keys, *others]), settings)
+
+
+def start_guest(
+    options: Options, site: Site, home: Path, given: Path, keys: list[str], stack: ExitStack
+) -> tuple[Runtime, Sandbox, PersistentGuest]:
+    runtime = find_runtime(options["runtime"], site)
+    policy = Policy(
+        site.workspace,
+        home,
+        site.scratch,
+        site.environ,
+        own=runtime.own,
+        read=[given, *runtime.read, *map(Path, options["allow_read"])],
+        write=[*map(Path, options["allow_write"])],
+        read_only=options["read_only"],
+        network=not options["no_network"],
+        env=passed_on(options["env"], site.environ),
+        secrets=keys,
+        env_file=options["env_file"] and Path(options["env_file"]),
+        max_memory=options["max_memory"],
+    )
+    sandbox = open_sandbox(options["sandbox"], policy)
+    stack.callback(sandbox.close)
+    preludes = [Prelude("the kit", runtime.prelude)] if options["boot"] == "standard" else []
+    guest = PersistentGuest(lambda: runtime.connect(sandbox), runtime.setup, preludes, cell_timeout(options))
+    stack.callback(guest.close)
+    return runtime, sandbox, guest
+
+
+def cell_timeout(options: Options) -> float:
+    return float(CELL_TIMEOUT if options["cell_timeout"] is None else options["cell_timeout"])
+
+
+def boot_cells(boot: str, runtime: Runtime, first_cell: str | None) -> tuple[str, str]:
+    """The boot cell, which a resume has already, and the cell that runs on a new message."""
+    if boot in BOOTS:
+        return runtime.wake_lines[boot], runtime.wake_lines[boot]
+    if first_cell is None and not os.path.exists(boot):
+        raise SetupError(f"--boot is {', '.join(BOOTS)} or a file, and there is no file {boot}.")
+    return read_text(boot, "--boot") if first_cell is None else first_cell, runtime.wake_lines["file"]
+
+
+def to_keep(options: Options) -> dict[str, Json]:
+    """The settings that a resume starts from."""
+    kept = {name: value for name, value in options.items() if name not in Connections.__annotations__}
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in kept.items()}

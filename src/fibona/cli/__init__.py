@@ -1,0 +1,86 @@
+"""The command line. Each command is a function `NAME(arguments)` with a `NAME_arguments(parser)` beside it.
+
+Only the module of the command in use is imported, since imports are most of the time to the first request.
+"""
+
+import os
+import sys
+from importlib import import_module
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from argparse import ArgumentParser
+
+# Name: its module, and what it does.
+COMMANDS = {
+    "run": ("running", "do a task, headless"),
+    "resume": ("running", "go on with a run that stopped"),
+    "runs": ("records", "list runs, or prune old ones"),
+    "show": ("records", "show a run's cells, output and cost"),
+    "diff": ("records", "print a run's changes as a patch"),
+    "undo": ("records", "put back the files that a run changed"),
+    "doctor": ("doctor", "check the model, the sandbox, the runtimes and the journal"),
+    "demo": ("demo", "watch a short scripted run, with no key and no network"),
+}
+EXAMPLES = """\
+examples:
+  fibona demo
+  fibona run "fix the failing test" --check "pytest -q"
+  cat sales.csv | fibona run "which month was best?"
+  fibona resume --max-cost 10
+"""
+
+
+def build_parser(only: str | None = None) -> "ArgumentParser":
+    """With the arguments of all commands, or of `only` this one."""
+    from argparse import ArgumentParser, RawDescriptionHelpFormatter
+
+    from fibona import __version__
+
+    parser = ArgumentParser(
+        "fibona",
+        description="An agent that writes its own loop.",
+        epilog=EXAMPLES,
+        formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"fibona {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in [only] if only in COMMANDS else COMMANDS:
+        module_name, summary = COMMANDS[name]
+        command = commands.add_parser(
+            name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
+        )
+        if only in (None, name):
+            module = import_module(f"fibona.cli.{module_name}")
+            getattr(module, f"{name}_arguments")(command)
+            command.set_defaults(command=getattr(module, name))
+    return parser
+
+
+def main() -> int:
+    # `python -m` puts the current folder on the path, and a cell can write there.
+    here = os.path.realpath(".")
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) != here]
+    from fibona.errors import FibonaError
+    from fibona.ui.escapes import harmless
+
+    if sys.platform == "win32":
+        print("fibona: native Windows is not supported. Run it in WSL 2 (`wsl --install`).", file=sys.stderr)
+        return 2
+    for stream in (sys.stdout, sys.stderr):
+        getattr(stream, "reconfigure", dict)(errors="backslashreplace")
+    words = sys.argv[1:]
+    try:
+        arguments = build_parser(words[0] if words else "").parse_args(words)
+        code: int = arguments.command(arguments)
+        sys.stdout.flush()
+    except FibonaError as error:
+        print(f"fibona: {harmless(str(error))}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Or Python complains when it flushes at exit.
+        return 141
+    return code

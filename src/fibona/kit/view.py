@@ -1,0 +1,66 @@
+"""What the model is shown. This is policy only: the host works out what is new."""
+
+from __future__ import annotations
+
+from fibona.guest.python import variables as session
+from fibona.guest.python.api import me
+from fibona.kit import workspace
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+OUTPUT_BYTES = 4000
+EXTRA_CHARACTERS = 60_000
+#: The transcript is compacted when it would fill more of the window than this.
+PERCENT = 70
+
+GUIDE = f"""\
+These functions are loaded, and you may replace them. Hand over with `call_me(context())`, as in \
+`sh("pytest -q"); call_me(context())`.
+context(*extra): this conversation, continued with what your cell printed (clipped to {OUTPUT_BYTES} bytes) and with \
+each extra: a long text to read whole, or an image(...)
+sh(command, timeout=None, background=False): prints the output, returns .output and .code, never raises on failure; in \
+the background, returns a handle with .wait(), .tail(), .kill()
+edit(path, old, new): replaces the one match
+install(*packages): pip packages, importable at once
+image(path_or_figure), clip(value, limit=2000), variables()"""
+
+#: Each gives more text for the guide, such as a list of skills or tools.
+sections: list[Callable[[], str]] = []
+
+
+def context(*extra: object) -> list[Any]:
+    """The input for the next wake: the conversation so far, all that is new, and each extra."""
+    items = me.news(OUTPUT_BYTES, PERCENT)
+    if items is None:
+        me.guidance = "\n\n".join(filter(None, [GUIDE, *(section() for section in sections), workspace.rules()]))
+        items = me.recap(workspace.glance(), OUTPUT_BYTES)
+    return items + [_shown(value, len(extra)) for value in extra]
+
+
+def _shown(value: object, among: int) -> object:
+    if isinstance(value, dict) and str(value.get("type")).startswith(("input_", "function_call", "message")):
+        return value
+    if hasattr(value, "savefig") or hasattr(value, "_repr_png_"):
+        from fibona.kit.files import image
+
+        return image(value)
+    text = str(getattr(value, "output", value)) or "(empty)"
+    # A character to each token of the window is a quarter of it. Short texts need not wait to learn the window.
+    return text if len(text) <= 2000 else clip(text, min(EXTRA_CHARACTERS, me.budget.window // among))
+
+
+def clip(value: object, limit: int = 2000) -> str:
+    """The value as text, cut to its head and tail if it is longer than `limit` characters."""
+    text = str(value)
+    if len(text) <= limit:
+        return text
+    half = max(limit // 2, 1)
+    return f"{text[:half]}\n[{len(text) - 2 * half} characters left out: slice the value to see them]\n{text[-half:]}"
+
+
+def variables() -> str:
+    """The session's variables, with their types and signatures."""
+    return "\n".join(session.lines())

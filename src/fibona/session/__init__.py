@@ -1,0 +1,1 @@
+"""The host's side of a guest: start, frames, output, deadlines, restart."""

@@ -1,0 +1,1 @@
+"""What lasts: the journal, checkpoints of the workspace, and bodies."""

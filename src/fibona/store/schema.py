@@ -1,0 +1,36 @@
+"""The journal's tables. A released step never changes: add one, and a journal of the version before to the tests."""
+
+import sqlite3
+
+from fibona.errors import StoreError
+
+STEPS: list[list[str]] = [
+    [
+        """CREATE TABLE runs (
+            number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, parent TEXT, started REAL NOT NULL,
+            updated REAL NOT NULL, workspace TEXT NOT NULL, model TEXT NOT NULL, task TEXT NOT NULL DEFAULT '',
+            status TEXT NOT NULL DEFAULT 'running', cells INTEGER NOT NULL DEFAULT 0, cost REAL
+        )""",
+        "CREATE INDEX runs_by_parent ON runs (parent)",
+        # The key is the run's number << 32 plus the event's, so that one run's events lie together with no index.
+        "CREATE TABLE events (key INTEGER PRIMARY KEY, type TEXT NOT NULL, data TEXT NOT NULL)",
+    ],
+]
+
+
+def migrate(db: sqlite3.Connection) -> None:
+    if _version(db) == len(STEPS):
+        return
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        for step in STEPS[_version(db) :]:
+            for statement in step:
+                db.execute(statement)
+        db.execute(f"PRAGMA user_version = {len(STEPS)}")
+
+
+def _version(db: sqlite3.Connection) -> int:
+    version: int = db.execute("PRAGMA user_version").fetchone()[0]
+    if version > len(STEPS):
+        raise StoreError(f"The journal has format {version}, from a later Fibona. Upgrade, or set another FIBONA_HOME.")
+    return version
