@@ -32,7 +32,7 @@ if older:
     level = min(int(older[0]), landlock.version())
     landlock.version = lambda: level
 if "docker" in older:
-    landlock.can_broker_sockets = lambda: False
+    landlock.can_borrow_sockets = lambda: False
 
 def start(fields):
     global box

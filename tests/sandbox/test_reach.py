@@ -76,8 +76,13 @@ for name, kind in [*zip({names}, {list(map(int, kinds))}), ("link", 1)]:
         print("reached", name)
     except OSError:
         pass
+try:
+    socket.socket(socket.AF_UNIX).bind("{rig.home}/planted")
+except OSError:
+    pass
 """)
         assert result[:2] == (0, "")
+    assert not (rig.home / "planted").exists()
 
 
 @every_kernel
@@ -85,7 +90,7 @@ def test_pythons_own_plumbing_works(rig: Rig) -> None:
     rig.write(
         rig.workspace / "work.py",
         """
-import asyncio, multiprocessing, shutil, sys, tempfile
+import asyncio, multiprocessing, shutil, socket, tempfile
 from multiprocessing import shared_memory
 
 async def serve():
@@ -99,12 +104,18 @@ assert asyncio.run(serve()) == b"hi"
 shared_memory.SharedMemory(create=True, size=10).unlink()
 with tempfile.TemporaryDirectory() as folder:
     shutil.copy2("work.py", folder)
-if "docker" not in sys.argv[1]:
-    with multiprocessing.get_context("fork").Manager() as manager:
-        assert manager.dict(a=1)["a"] == 1
+with multiprocessing.get_context("fork").Manager() as manager:
+    assert manager.dict(a=1)["a"] == 1
+with socket.socket(socket.AF_UNIX) as server, socket.socket(socket.AF_UNIX) as client:
+    server.bind("relative")
+    server.listen()
+    client.connect(server.getsockname())
+    client.send(b"hi")
+    assert server.accept()[0].recv(2) == b"hi"
 """,
     )
-    rig.ok(f"{rig.python} work.py {rig.mechanism}; cp -a work.py copy.py")
+    rig.ok(f"{rig.python} work.py; cp -a work.py copy.py")
+    rig.ok(f"""{rig.python} -c 'import multiprocessing as m; m.get_context("forkserver").Pool(1).apply(abs, [1])' """)
 
 
 @under("bubblewrap", "landlock", "landlock-4")

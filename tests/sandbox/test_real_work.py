@@ -103,7 +103,7 @@ def test_plot():
     assert (rig.workspace / "chart.png").exists()
 
 
-@under("bubblewrap", "landlock", "landlock-4")
+@under("bubblewrap", "landlock", "landlock-4", "landlock-4-docker")
 def test_headless_chromium_renders_a_page(rig: Rig) -> None:
     need_program(rig, "chromium")
     rig.write(rig.workspace / "page.html", "<script>document.write(6 * 7)</script>")

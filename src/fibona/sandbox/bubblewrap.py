@@ -77,7 +77,7 @@ class Bubblewrap(Confined):
         calls = seccomp.Filter()
         if self._policy.network and landlock.version() < landlock.SIGNALS:
             # Abstract sockets, the desktop's among them, belong to the network and not to the file system.
-            calls.keep_unix_sockets_inside(broker=landlock.can_broker_sockets())
+            calls.keep_unix_sockets_inside(borrow=landlock.can_borrow_sockets())
         rights = [("/", landlock.READ), *((path, landlock.WRITE) for path in (*access.writable(), *self.private))]
         plan["confinement"] = landlock.confinement(rights, calls, access.workspace)
         plan["mounts"] = True

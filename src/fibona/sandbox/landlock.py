@@ -36,7 +36,7 @@ def version() -> int:
         return 0
 
 
-def can_broker_sockets() -> bool:
+def can_borrow_sockets() -> bool:
     """Docker's default filter refuses the call with which the warden borrows a guest's socket."""
     from .warden import kernel
 
@@ -91,7 +91,7 @@ class Landlock(Confined):
         if version() < SIGNALS:
             calls.keep_signals_inside()
         if version() < UNIX_SOCKETS:
-            calls.keep_unix_sockets_inside(broker=can_broker_sockets())
+            calls.keep_unix_sockets_inside(borrow=can_borrow_sockets())
         if not self._policy.network:
             calls.cut_network()
         rights = [

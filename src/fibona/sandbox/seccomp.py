@@ -14,6 +14,7 @@ CALLS = {
     "seccomp": (317, 277),
     "socket": (41, 198),
     "socketpair": (53, 199),
+    "bind": (49, 200),
     "connect": (42, 203),
     "io_uring_setup": (425, 425),
     "add_key": (248, 217),
@@ -101,15 +102,17 @@ class Filter:
         for name, request in ("fcntl", F_SETOWN), ("fcntl", F_SETOWN_EX), ("ioctl", FIOSETOWN), ("ioctl", SIOCSPGRP):
             self._fail(name, errno.EPERM, argument(1, request))  # Each aims SIGIO at a process.
 
-    def keep_unix_sockets_inside(self, *, broker: bool) -> None:
+    def keep_unix_sockets_inside(self, *, borrow: bool) -> None:
         # A datagram names its receiver as it is sent, without `connect`.
         for name in "socket", "socketpair":
             for kind in SOCK_DGRAM, SOCK_RAW:
                 self._fail(name, errno.EACCES, argument(0, AF_UNIX), argument(1, kind, 0xF))
-        if broker:
+        if borrow:
             self._broker("connect", "connect")
         else:
-            self._fail("socket", errno.EACCES, argument(0, AF_UNIX))
+            self._broker("socket", "spent_socket", argument(0, AF_UNIX))
+            self._broker("bind", "swap_bind")
+            self._broker("connect", "swap_connect")
 
     def cut_network(self) -> None:
         """Comes last, because it allows what earlier rules may refuse."""

@@ -56,7 +56,7 @@ def _start(plan: Plan) -> int:
 
     handover = Handover()
     program = os.fork() or _become_program(plan, handover)
-    handover.serve(confinement["brokered"], confinement["writable"])
+    handover.serve(confinement)
     return program
 
 
