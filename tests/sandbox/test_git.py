@@ -75,7 +75,8 @@ def test_a_hook_is_set_aside_even_if_the_host_is_killed(rig: Rig) -> None:
     eventually((rig.workspace / "ready").exists)
     assert rig.host
     rig.host.kill()
-    eventually(lambda: not hook.exists())
+    eventually(lambda: not list((rig.root / "tmp").iterdir()))  # The warden's last act.
+    assert not hook.exists()
     assert list(hook.parent.glob("pre-commit.set-aside-*"))
 
 

@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from typing import cast
 
 from ..errors import SetupError
-from .warden import CHANNEL, HOST, INTERRUPT, KILL, ORDERS, REPORT, processes
+from .warden import CHANNEL, HOST, KILL, ORDERS, REPORT, processes
 from .warden.plan import Plan
 
 #: Imported, where a script would be compiled at every start.
@@ -65,7 +65,7 @@ class Watched:
         wrapper: Sequence[str] = (),
         spare: Sequence[int] = (),
     ) -> None:
-        self._depth = 2 if wrapper else 1
+        self._wrapped = bool(wrapper)
         self._code: int | None = None
         self._cause = ""
         self._ordering, self._waiting = threading.Lock(), threading.Lock()
@@ -87,22 +87,16 @@ class Watched:
         self._order(len(message).to_bytes(4) + message)
 
     def interrupt(self) -> None:
-        self._order(INTERRUPT)
+        # Not through the warden: `kill_since` could overtake that, and the cell would run on past its dead child.
+        processes.send([pid for _, pid in self._family()[:1]], signal.SIGINT)
 
     def mark(self) -> object:
         return processes.now()
 
     def kill_since(self, mark: object) -> None:
         deadline = time.monotonic() + PATIENCE
-        while self._code is None and time.monotonic() < deadline:
-            table = processes.table(zombies=False)
-            family = processes.descendants({self._pid}, table)
-            line = self._pid
-            for _ in range(self._depth):
-                # The warden's eldest child is the program; the others are orphans that it took in.
-                line = min((table[pid][1] for pid in family if table[pid][0] == line), default=(0, 0))[1]
-                family.discard(line)
-            late = {pid for pid in family if table[pid][1] > cast(processes.Moment, mark)}
+        while time.monotonic() < deadline:
+            late = [pid for started, pid in self._family()[1:] if (started, pid) > cast(processes.Moment, mark)]
             if not processes.send(late, signal.SIGKILL):
                 return
             time.sleep(0.001)
@@ -133,6 +127,14 @@ class Watched:
         if self.wait(PATIENCE) is None:
             processes.send(processes.descendants({self._pid}, processes.table()) | {self._pid}, signal.SIGKILL)
             self.wait(None)
+
+    def _family(self) -> list[processes.Moment]:
+        """The program and all that it started, eldest first."""
+        if self._code is not None:
+            return []
+        table = processes.table(zombies=False)
+        wardens = {pid for pid, (parent, _) in table.items() if parent == self._pid} if self._wrapped else {self._pid}
+        return sorted(table[pid][1] for pid in processes.descendants(wardens, table))
 
     def _order(self, message: bytes) -> None:
         with self._ordering:

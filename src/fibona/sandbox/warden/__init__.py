@@ -7,4 +7,5 @@ part of every run's, so it takes no `typing`, `pathlib`, `signal` or `re`, and n
 #: The descriptors that it inherits. The host's orders start with the plan; their end means that the host has died.
 CHANNEL, ORDERS, REPORT, HOST = 3, 4, 5, 6
 
-INTERRUPT, KILL = b"i", b"k"
+#: The one order after the plan.
+KILL = b"k"

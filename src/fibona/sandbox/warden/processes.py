@@ -69,7 +69,7 @@ def descendants(roots: set[int], among: Table) -> set[int]:
     return set(found) - roots
 
 
-def send(pids: set[int], signal: int) -> int:
+def send(pids: set[int] | list[int], signal: int) -> int:
     """Returns how many could be reached: one may have ended, or have become another user's through `sudo`."""
     reached = 0
     for pid in pids:

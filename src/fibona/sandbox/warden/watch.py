@@ -8,7 +8,7 @@ import os
 import select
 import time
 
-from . import CHANNEL, HOST, INTERRUPT, KILL, ORDERS, REPORT, caps, confine, kernel, processes
+from . import CHANNEL, HOST, ORDERS, REPORT, caps, confine, kernel, processes
 from .mounts import Mounts
 
 TYPE_CHECKING = False
@@ -83,6 +83,12 @@ def _become_program(plan: Plan, handover: Handover | None) -> NoReturn:
     os._exit(127)
 
 
+def _eldest_first() -> list[int]:
+    """A shell that outlived its child, however briefly, would start its next command."""
+    table = processes.table()
+    return sorted(processes.descendants({os.getpid()}, table), key=lambda pid: table[pid][1])
+
+
 class Warden:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
@@ -130,10 +136,8 @@ class Warden:
                 os.read(signals, 4096)
             orders = os.read(ORDERS, 4096) if ORDERS in ready else None
             self._orphaned = orders == b"" or HOST in ready
-            if self._orphaned or (orders and KILL in orders):
+            if self._orphaned or orders:
                 return
-            if orders and INTERRUPT in orders:
-                processes.send({self._program}, _signal.SIGINT)
             if time.monotonic() >= due:
                 self._enforce()
                 due = time.monotonic() + TICK
@@ -166,7 +170,7 @@ class Warden:
         # Orphans come to a subreaper, so having no child means having no descendant.
         while self._reap():
             # In a PID namespace of the sandbox's own, -1 stands for them all and misses no fork.
-            victims = {-1} if os.getpid() == 1 else processes.descendants({os.getpid()}, processes.table())
+            victims = [-1] if os.getpid() == 1 else _eldest_first()
             if not processes.send(victims, _signal.SIGKILL) and victims and self._code is not None:
                 return
             time.sleep(0.001)
