@@ -21,7 +21,7 @@ class Shape:
         from jsonschema import SchemaError, validators
         from referencing import Registry
 
-        if not isinstance(schema, dict | bool):
+        if not isinstance(schema, dict):
             raise SetupError('The output schema must be a JSON object, such as {"type": "integer"}.')
         kind = validators.validator_for(schema, validators.Draft202012Validator)
         try:
@@ -35,7 +35,8 @@ class Shape:
         self._validator = kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)
 
     def describe(self) -> str:
-        return f"The result that you give to `quit` must fit this JSON Schema:\n{json.dumps(self.schema, ensure_ascii=False)}"
+        schema = json.dumps(self.schema, ensure_ascii=False)
+        return f"The result that you give to `quit` must fit this JSON Schema:\n{schema}"
 
     def read(self, result: Json) -> Any:
         from referencing.exceptions import Unresolvable

@@ -30,9 +30,9 @@ def bar_chart(path, values, bar=48, height=260):
         return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
     width = bar * len(values)
     lines = (b"\\0" + bytes(c for x in range(width) for c in pixel(x, y)) for y in range(height))
-    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0))
+    header = b"\\x89PNG\\r\\n\\x1a\\n" + chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0))
     with open(path, "wb") as png:
-        png.write(b"\\x89PNG\\r\\n\\x1a\\n" + header + chunk(b"IDAT", zlib.compress(b"".join(lines))) + chunk(b"IEND", b""))
+        png.write(header + chunk(b"IDAT", zlib.compress(b"".join(lines))) + chunk(b"IEND", b""))
 
 bar_chart("sales.png", [sales.get(row["month"], 0) for row in rows])
 for month, value in sales.items():

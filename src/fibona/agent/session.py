@@ -234,9 +234,9 @@ class Session(Runner):
         def job(caller: Caller) -> Any:
             with self._taking_turn(caller):
                 self.loop.run(Submission(code, "", "user"))
-                return self.ledger.cells[-1].to_json()
 
-        return dict(finish(job, on_event))  # type: ignore[call-overload]
+        finish(job, on_event)
+        return self.ledger.cells[-1].to_json()
 
     def notice(self, text: str, kind: str = "info", **data: Json) -> None:
         """Tell the user, not the model."""

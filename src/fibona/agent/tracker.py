@@ -51,7 +51,7 @@ class Tracker:
         if not (self.checkpoints and self._thread):
             return {}
         thread, self._thread = self._thread, None
-        changes = {}
+        changes: dict[str, str] = {}
         try:
             # While the checkpoint is still being taken, `end` cuts it short. It may not have begun the first time.
             while True:

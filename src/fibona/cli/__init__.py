@@ -13,17 +13,28 @@ if TYPE_CHECKING:
 
 # Name: its module, and what it does.
 COMMANDS = {
+    "chat": ("chat", "talk to the agent; the same as `fibona` alone"),
     "run": ("running", "do a task, headless"),
     "resume": ("running", "go on with a run that stopped"),
     "runs": ("records", "list runs, or prune old ones"),
     "show": ("records", "show a run's cells, output and cost"),
     "diff": ("records", "print a run's changes as a patch"),
     "undo": ("records", "put back the files that a run changed"),
+    "export": ("export", "write a run as Markdown, a script, a notebook, a page or a trajectory"),
+    "serve": ("serve", "watch and start runs in a browser"),
+    "acp": ("acp", "serve an editor over the Agent Client Protocol"),
+    "body": ("body", "show, compare, revert, export or import what the agent has learned"),
+    "batch": ("lab", "do many tasks at once"),
+    "eval": ("lab", "measure the pass rate on a suite, or compare two configurations"),
+    "evolve": ("lab", "let the agent change its body, and keep only what helps"),
+    "suite": ("lab", "write instances of the starter suite"),
+    "completion": ("completion", "print the completion script for a shell"),
     "doctor": ("doctor", "check the model, the sandbox, the runtimes and the journal"),
     "demo": ("demo", "watch a short scripted run, with no key and no network"),
 }
 EXAMPLES = """\
 examples:
+  fibona                      open the chat
   fibona demo
   fibona run "fix the failing test" --check "pytest -q"
   cat sales.csv | fibona run "which month was best?"
@@ -71,8 +82,10 @@ def main() -> int:
     for stream in (sys.stdout, sys.stderr):
         getattr(stream, "reconfigure", dict)(errors="backslashreplace")
     words = sys.argv[1:]
+    if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")):
+        words = ["chat", *words]
     try:
-        arguments = build_parser(words[0] if words else "").parse_args(words)
+        arguments = build_parser(words[0]).parse_args(words)
         code: int = arguments.command(arguments)
         sys.stdout.flush()
     except FibonaError as error:

@@ -32,6 +32,10 @@ FLAGS = {
         "instructions": ("TEXT", "standing guidance"),
         "check": ("COMMAND", "must pass before the task counts as done"),
         "boot": ("BOOT", "standard (the default), minimal, or a file"),
+        "body": ("NAME", "a body that workspaces share, or none (default: this workspace's own)"),
+        "mcp": ("FILE", "MCP servers, as the usual mcpServers JSON"),
+        "runtime": ("", "the language of cells (default: python)"),
+        "guest": ("COMMAND", "run the guest on the interpreter that COMMAND starts, such as `ssh box python3`"),
         "python": ("PATH", "the Python of cells (default: the active or the workspace's environment)"),
     },
     "limits (0 lifts one)": {
@@ -85,7 +89,7 @@ def read_settings(arguments: Namespace, *, resuming: bool = False) -> Settings:
         if "model" in config and ({**chosen, **flags}.get("model") or config["model"]) != config["model"]:
             provider = {**chosen, **flags}["model"].partition("/")[0]
             config = _without_endpoint(config, provider)
-        chosen = {"workspace": ".", **config, **chosen}
+        chosen = {"workspace": ".", "body": "workspace", **config, **chosen}
     values = {name: _typed(name, value) for name, value in {**chosen, **flags}.items()}
     return settings.checked({**values, "env_file": env_file, "environ": base})
 

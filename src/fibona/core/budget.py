@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -107,7 +107,11 @@ class Budget:
         """What remains of each limit; None where there is none."""
         tokens = [(b._token_limit(b._unpriced), b._tokens()) for b in self._line]
         costs = [(b.limits.cost, b._known_cost) for b in self._line if not b._unpriced]
-        pairs = {"cost": costs, "tokens": tokens, "cells": [(self.limits.cells, cells)]}
+        pairs: dict[str, Sequence[tuple[float, float]]] = {
+            "cost": costs,
+            "tokens": tokens,
+            "cells": [(self.limits.cells, cells)],
+        }
         rests = {name: [max(round(top - used, 4), 0) for top, used in each if top] for name, each in pairs.items()}
         seconds = [max(round(b.deadline - time.monotonic()), 0) for b in self._line if b.deadline]
         return {name: min(rest, default=None) for name, rest in {**rests, "seconds": seconds}.items()}

@@ -157,7 +157,7 @@ class Loop:
             return failure
         why = "It ended without a call of `call_me(...)` or `quit(...)`."
         if reply:
-            why = reply.rejected or "Your reply set no cell. Call the tool; words alone do not end the task."
+            why = reply.rejected or "Your reply did not call set_next_cell. Words alone do not end the task."
         return Failure("did not hand over", why)
 
     def output(self, text: str) -> None:

@@ -78,7 +78,7 @@ class Spool:
 
     def add(self, text: str) -> str:
         """Return what may be shown now."""
-        text = scrub(self._unsure + text, self._secrets)
+        text = str(scrub(self._unsure + text, self._secrets))
         # A key can straddle two reads, so an end that could be the start of one waits for the next.
         starts = (n for key in self._secrets for n in range(1, len(key)) if text.endswith(key[:n]))
         sure = len(text) - max(starts, default=0)

@@ -56,7 +56,7 @@ class Transcripts:
         """Restate "request `base`, its reply, then `items`" on the latest base, less reasoning that is out of place."""
         root = self._root(model, params, plain)
         if base is not None and self._root_of[base].digest != root.digest:
-            base, items = None, [*self.items(self.replies[base]), *items]
+            items, base = [*self.items(self.replies[base]), *items], None
         digest = root.digest if base is None else self.replies[base].digest
         kept: list[Item] = []
         for item in items:

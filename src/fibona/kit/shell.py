@@ -48,7 +48,7 @@ class Command(Quiet):
         self._head, self._tail, self._dropped = bytearray(), bytearray(), 0
         self._reading, self._ended = threading.Lock(), threading.Event()
         threading.Thread(target=self._follow, daemon=True).start()
-        threading.Thread(target=lambda: (self._process.wait(), self._ended.set()), daemon=True).start()
+        threading.Thread(target=self._reap, daemon=True).start()
 
     @property
     def code(self) -> int | None:
@@ -89,6 +89,10 @@ class Command(Quiet):
 
     def __repr__(self) -> str:
         return f"<command {'running' if self.code is None else f'ended with code {self.code}'}>"
+
+    def _reap(self) -> None:
+        self._process.wait()
+        self._ended.set()
 
     def _follow(self) -> None:
         import select

@@ -18,7 +18,8 @@ def glance() -> str:
     more = len(names) - NAMES_SHOWN
     rest = f", and {'over ' * (len(names) == NAMES_READ)}{more} more" if more > 0 else ""
     python = f"Python {sys.version.split()[0]}" + f" from {sys.prefix}" * environment.theirs
-    return f"The workspace is {environment.workspace}, on {python}. It holds: {', '.join(names[:NAMES_SHOWN]) or 'nothing'}{rest}"
+    listing = ", ".join(names[:NAMES_SHOWN]) or "nothing"
+    return f"The workspace is {environment.workspace}, on {python}. It holds: {listing}{rest}"
 
 
 def rules() -> str:

@@ -213,9 +213,10 @@ class PersistentGuest:
         link.transport.interrupt()
         while pending.answer is None and not link.gone and pending.changed.wait(max(give_up - time.monotonic(), 0)):
             pending.changed.clear()
-        if pending.answer is None:
+        late: Frame = pending.answer or {}
+        if not late:
             link.kill()
-        where = clip(str((pending.answer or {}).get("error") or ""), 30_000)
+        where = clip(str(late.get("error") or ""), 30_000)
         return {}, Failure("timed out", f"It timed out after {round(deadline.allowed, 1):g} seconds.\n{where}".rstrip())
 
 

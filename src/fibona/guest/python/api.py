@@ -135,6 +135,18 @@ class Me:
         items: list[Any] | None = host("news", clip=clip, percent=percent)
         return items
 
+    def spawn(self, task: str, inputs: dict[str, Any] | None = None) -> Any:
+        """Start a sub-agent. Returns a handle with `.result()` and `.cancel()`."""
+        from fibona.guest.python.children import spawn
+
+        return spawn(task, inputs)
+
+    def terminal(self) -> Any:
+        """A context manager within which the cell has the user's terminal."""
+        from fibona.guest.python.terminal import terminal
+
+        return terminal()
+
     def __repr__(self) -> str:
         return f"<me: {', '.join(name for name in vars(Me) if not name.startswith('_'))}>"
 

@@ -58,7 +58,7 @@ def activate() -> None:
 
 
 def _create() -> None:
-    """What `python -m venv` does, in a millisecond. Another run may be doing the same, so every step can be repeated."""
+    """What `python -m venv` does, in a millisecond. Each step can be repeated, as another run may be at it too."""
     real = os.path.realpath(sys.executable)
     os.makedirs(packages(), exist_ok=True)
     os.makedirs(os.path.dirname(python()), exist_ok=True)

@@ -29,7 +29,7 @@ def shell() -> Any:
 
     class Shell(InteractiveShell):
         # The default runs commands on a pseudo-terminal, where one that asks a question waits for ever.
-        system = InteractiveShell.system_raw  # type: ignore[assignment]
+        system = InteractiveShell.system_raw
 
         def enable_gui(self, gui: str | None = None) -> None:
             """There is no window to draw in, and `%matplotlib inline` should not fail for that."""

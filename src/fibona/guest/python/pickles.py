@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import io
 import linecache
+import marshal
 import pickle
 import time
 from importlib import import_module
-from types import FunctionType, ModuleType
+from importlib.util import MAGIC_NUMBER
+from types import CodeType, FunctionType, ModuleType
 from typing import Any, BinaryIO
 
 from fibona.guest.python import cells, environment
@@ -22,6 +24,12 @@ BYTES_PER_SECOND = 400e6
 
 def live_globals() -> dict[str, Any]:
     return vars(cells.main)
+
+
+def load_code(magic: bytes, data: bytes) -> Any:
+    if magic != MAGIC_NUMBER:
+        raise pickle.UnpicklingError("compiled by another version of Python")
+    return marshal.loads(data)
 
 
 class _LiveGlobals:
@@ -39,6 +47,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         # A file would come back as a copy of its text at best. At worst it is opened again, and emptied.
         if isinstance(value, io.IOBase) and not isinstance(value, io.BytesIO | io.StringIO):
             raise pickle.PicklingError("a file")
+        if type(value) is CodeType:  # cloudpickle would forget which cell it is from, and so its source.
+            return load_code, (MAGIC_NUMBER, marshal.dumps(value))
         if value is cells.main:
             return import_module, ("__main__",)
         if isinstance(value, ModuleType) and getattr(value, "__spec__", None):

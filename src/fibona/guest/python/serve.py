@@ -13,6 +13,7 @@ from fibona.guest.python.snapshots import Snapshots
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any, NoReturn
 
     from fibona.guest.python.channel import Frame
@@ -57,7 +58,7 @@ class Requests:
 
 
 def serve(incoming: int, outgoing: int) -> NoReturn:
-    at_once = {
+    at_once: dict[str, Callable[[Frame], Frame]] = {
         "check": lambda frame: {"error": cells.check(frame["code"])},
         "variables": lambda frame: {"variables": variables.lines()},
     }

@@ -69,9 +69,10 @@ def find(site: Site) -> Runtime:
 
 def _readable(prefix: Path, site: Site, theirs: bool) -> list[Path]:
     """The environment's folder, if it is one: the prefix of `~/bin/python` is the home folder."""
-    is_environment = any((prefix / name).exists() for name in ("pyvenv.cfg", "conda-meta")) or _is_recent(prefix)
+    marks = [prefix / "pyvenv.cfg", prefix / "conda-meta", *prefix.glob("lib/python3.*/os.py")]
+    is_environment = any(mark.exists() for mark in marks) and len(prefix.parts) > 1
     inside = prefix.is_relative_to(site.workspace)
-    return [prefix.resolve()] if theirs and is_environment and not inside and prefix.name != ".local" else []
+    return [prefix.resolve()] if theirs and is_environment and not inside else []
 
 
 def _candidates(site: Site) -> Iterator[Path]:
