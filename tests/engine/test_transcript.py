@@ -1,6 +1,7 @@
 """What the model is told: the briefing, `context()`, and compaction."""
 
 import re
+from itertools import pairwise
 
 import pytest
 from hypothesis import given, settings
@@ -133,7 +134,7 @@ def test_a_long_run_with_repairs_compacts_and_keeps_the_users_words(stage, api):
     run = stage.play(endpoint, api=api, context_window=12_000, instructions="Be brief.", on_input=lambda _: "Mauve.")
     assert (run.result, run.repairs, endpoint.refusals) == (1, 4, [])
     texts = [told(endpoint.request(n)) for n in range(1, run.requests)]
-    compactions = sum(not later.startswith(earlier) for earlier, later in zip(texts, texts[1:], strict=False))
+    compactions = sum(not later.startswith(earlier) for earlier, later in pairwise(texts))
     assert 2 <= compactions <= 5 and "step 0" in texts[-1]
     assert all(
         text.count(words) == 1 for text in texts for words in ("Do the task.", "Use tabs.", "Be brief.", "Mauve.")
@@ -155,5 +156,5 @@ def test_clipped_text_fits_its_limit(text, limit):
 def test_a_key_is_removed_however_the_output_is_cut(cuts):
     text, spool = "before sk-0123456789 after sk-01", Spool(["sk-0123456789"])
     edges = [0, *sorted(cuts), 99]
-    shown = "".join(spool.add(text[a:b]) for a, b in zip(edges, edges[1:], strict=False)) + spool.flush()
+    shown = "".join(spool.add(text[a:b]) for a, b in pairwise(edges)) + spool.flush()
     assert shown == "before [key removed] after sk-01"

@@ -50,9 +50,20 @@ def test_a_stream_yields_events_and_ends_with_end(stage):
     events = [
         event for event in stage.agent(ScriptedModel(["print(1); quit(2)"])).stream("Go.") if event.type != "delta"
     ]
-    assert [
-        event.type for event in events
-    ] == ["start", "message", "cell", "kept", "request", "reply", "cell_end", "cell", "output", "cell_end", "message", "end"]
+    assert [event.type for event in events] == [
+        "start",
+        "message",
+        "cell",
+        "kept",
+        "request",
+        "reply",
+        "cell_end",
+        "cell",
+        "output",
+        "cell_end",
+        "message",
+        "end",
+    ]
     assert events[-1].result == 2
 
 
