@@ -112,4 +112,6 @@ def boot_cells(boot: str, runtime: Runtime, first_cell: str | None) -> tuple[str
 def to_keep(options: Options) -> dict[str, Json]:
     """The settings that a resume starts from."""
     kept = {name: value for name, value in options.items() if name not in Connections.__annotations__}
+    if isinstance(kept["body"], dict):
+        kept["body"] = "none"  # A body in memory ends with its process.
     return {name: list(value) if isinstance(value, tuple) else value for name, value in kept.items()}

@@ -12,6 +12,7 @@ from fibona.core.budget import Limits
 from fibona.core.ports import Model
 from fibona.core.records import EFFORTS, Json
 from fibona.errors import SetupError
+from fibona.store.bodies import body_name, changed
 
 PathLike = str | os.PathLike[str]
 MAX_TEXT_BYTES = 8 << 20
@@ -44,7 +45,8 @@ class Settings(Connections, total=False):
     system_prompt: str | Path | None
     instructions: str
     boot: PathLike
-    body: str
+    #: none, workspace, a shared name, or a tree, which is kept in memory and which the run's saves change in place.
+    body: str | dict[str, str]
     mcp: PathLike | None
     runtime: str
     guest: str | None
@@ -138,10 +140,14 @@ def _checked(name: str, value: Any) -> Any:
         value = _absolute(name, value)
     elif name == "system_prompt" and isinstance(value, os.PathLike):
         value = read_text(value, flag(name))
+    elif name == "body" and isinstance(value, dict):
+        changed({}, value)
+    elif name == "body":
+        body_name(value := _text(name, value), ".")
     elif name == "python":
         value = _text(name, value)
         value = os.path.abspath(os.path.expanduser(value)) if os.sep in value or os.path.exists(value) else value
-    elif name in ("base_url", "instructions", "body", "guest", "check", "system_prompt") or (
+    elif name in ("base_url", "instructions", "guest", "check", "system_prompt") or (
         name == "model" and not hasattr(value, "complete")
     ):
         value = _text(name, value)
