@@ -103,6 +103,10 @@ class Transcripts:
     def _root(self, model: str, params: Item, plain: bool) -> Segment:
         key = repr((model, plain, params.get("instructions"), params.get("tools")))
         if key not in self._roots:
-            digest, tokens = _link(b"", {"type": "root", "model": model, "frame": self._frame(params, plain)})
+            assert self._self is not None
+            # A signature is good only at the server that made it.
+            server = [self._self.settings.get(name) for name in ("model", "base_url", "api")]
+            root = {"type": "root", "model": [model, *server], "frame": self._frame(params, plain)}
+            digest, tokens = _link(b"", root)
             self._roots[key] = Segment(None, (), tokens, digest)
         return self._roots[key]
