@@ -13,7 +13,7 @@ from fibona.core.transcripts import parts as content_parts
 BRIEFING_BYTES = 15_000
 RECAP_BYTES = 24_000
 HOW_TO_GO_ON = (
-    "Nothing was rolled back, and no cell is run again. Set a cell that goes on from here. "
+    "Changes to files remain, and no cell is run again. Set a cell that goes on from here. "
     "It must hand over with `call_me(...)`, or finish the task with `quit(result)`."
 )
 
@@ -42,7 +42,7 @@ def briefing(ledger: Ledger, scene: Scene) -> list[Item]:
         known = [
             *_loose_ends(ledger, failed),
             *_state(ledger, scene),
-            Part("me.wake_cell, the usual way to hand over, is:", scene.wake_cell, "me.wake_cell", 500),
+            Part("The usual way to hand over (me.wake_cell) is:", scene.wake_cell, "me.wake_cell", 500),
             Part("", HOW_TO_GO_ON),
         ]
         return [Part("", f"Budget left: {left or 'no limit'}."), *(part for part in known if not held(part.text))]

@@ -65,7 +65,8 @@ def account(cells: Sequence[Cell], most: int, room: int) -> list[Part]:
         if cell.start.origin in ("model", "code", "user") or (cell.error and cell.start.origin != "repair"):
             author = " (the user's own)" if cell.start.origin == "user" else ""
             parts.append(Part(f"Cell {cell.n}{author} was:", cell.start.code, f'history[{cell.n}]["code"]', 2500))
-        parts += outcome(cell, most, heading=f"Output of cell {cell.n}:")
+        # The model did not write the repair cell, whose only output is what the host says of a restart.
+        parts += outcome(cell, most, heading="" if cell.start.origin == "repair" else f"Output of cell {cell.n}:")
     return parts
 
 
