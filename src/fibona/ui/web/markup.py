@@ -1,0 +1,91 @@
+"""Markdown, code and diffs as trees. A tree is a string, which is always text, or `[tag, attributes, *trees]`."""
+
+import json
+from functools import cache
+from itertools import groupby
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+from pygments.lexer import Lexer
+from pygments.lexers import get_lexer_by_name
+from pygments.token import Comment, Keyword, Name, Number, Operator, String
+from pygments.util import ClassNotFound
+
+from fibona.core.records import Json
+
+Tree = Json
+# Pygments takes about a second for this much.
+MOST_HIGHLIGHTED = 200_000
+KINDS = {
+    Comment: "comment",
+    Keyword: "keyword",
+    Operator.Word: "keyword",
+    String: "string",
+    Number: "number",
+    Name.Builtin: "name",
+    Name.Function: "name",
+    Name.Class: "name",
+    Name.Tag: "name",
+}
+#: The ways in which a cell hands over, which are what a reader looks for.
+HAND_OVERS = ("call_me", "quit", "set_next_cell")
+DIFF_LINES = {"+": "added", "-": "removed", "@": "comment"}
+_markdown = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
+
+
+def code(text: str, language: str) -> list[Tree]:
+    if len(text) > MOST_HIGHLIGHTED or (lexer := _lexer(language[:30])) is None:
+        return [text]
+
+    def kind(token: tuple[int, Json, str]) -> str | None:
+        if token[2] in HAND_OVERS and token[1] in Name:
+            return "hand-over"
+        return next((name for family, name in KINDS.items() if token[1] in family), None)
+
+    runs = ((name, "".join(t[2] for t in run)) for name, run in groupby(lexer.get_tokens_unprocessed(text), kind))
+    return [["span", {"class": name}, piece] if name else piece for name, piece in runs]
+
+
+def block(text: str, language: str) -> Tree:
+    return ["pre", {}, *code(text, language)]
+
+
+def data(value: Json) -> list[Tree]:
+    return code(json.dumps(value, indent=2, ensure_ascii=False), "json")
+
+
+def diff(patch: str) -> list[Tree]:
+    return [["div", {"class": DIFF_LINES.get(line[:1], "")}, line or " "] for line in patch.splitlines()]
+
+
+def prose(text: str) -> list[Tree]:
+    return [_tree(node) for node in SyntaxTreeNode(_markdown.parse(text)).children]
+
+
+@cache
+def _lexer(language: str) -> Lexer | None:
+    try:
+        return get_lexer_by_name(language)
+    except ClassNotFound:
+        return None
+
+
+def _tree(node: SyntaxTreeNode) -> Tree:
+    children = [_tree(child) for child in node.children]
+    match node.type:
+        case "text":
+            return node.content
+        case "softbreak" | "hardbreak":
+            return ["br", {}]
+        case "code_inline":
+            return ["code", {}, node.content]
+        case "fence" | "code_block":
+            return block(node.content.rstrip("\n"), node.info.strip())
+        case "link":
+            # In sight and not to be clicked: an address can carry off whatever a cell has read.
+            return ["span", {}, *children, *[f" ({node.attrs['href']})"] * (node.markup != "autolink")]
+        case "heading":
+            return ["h4", {}, *children]
+        case "ordered_list":
+            return ["ol", {"start": node.attrs.get("start", 1)}, *children]
+    return [node.tag or "span", {}, *children]
