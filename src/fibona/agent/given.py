@@ -8,13 +8,22 @@ from keyword import iskeyword
 from pathlib import Path
 from typing import Any
 
-from fibona.agent.settings import PathLike
+from fibona.agent.settings import MAX_TEXT_BYTES, PathLike
 from fibona.core.records import Item
+from fibona.core.text import size
 from fibona.errors import SetupError
 
 PREVIEW_BYTES, PREVIEW_LINES = 1000, 6
 MAX_IMAGE_BYTES = 5 << 20
 CELL_NAMES = ("call_me", "call_llm_api", "set_next_cell", "history", "input", "quit", "me")
+
+
+def checked_task(task: object) -> str:
+    if not isinstance(task, str) or not task.strip():
+        raise SetupError("The task is empty. Say in words what to do.")
+    if size(task) > MAX_TEXT_BYTES:
+        raise SetupError(f"The task is over the limit of {MAX_TEXT_BYTES >> 20} MB. Give the data with --file.")
+    return task
 
 
 def vacant(folder: Path, name: str) -> Path:

@@ -56,6 +56,8 @@ class Overseer:
     shape: Shape | None = None
     #: Each is called before every cell.
     gates: list[Callable[[Submission, Cancel], object]] = field(default_factory=list)
+    #: Each may add to what the model is told of a failure.
+    hints: list[Callable[[Failure], str | None]] = field(default_factory=list)
 
     def approve(self, cell: Submission, cancel: Cancel) -> Submission | Failure:
         for gate in self.gates:
@@ -92,7 +94,8 @@ class Overseer:
 
     def explain(self, failure: Failure, output: str) -> Failure:
         hint = self.sandbox.explain(f"{clip(output, 20_000)}\n{failure.detail}")
-        return failure._replace(detail=f"{failure.detail}\n{hint}") if hint else failure
+        hints = filter(None, [hint, *(more(failure) for more in self.hints)])
+        return failure._replace(detail="\n".join([failure.detail, *hints]))
 
 
 def run_command(

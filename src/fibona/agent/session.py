@@ -13,11 +13,15 @@ from typing import Any, Self
 
 from fibona.agent import parts
 from fibona.agent.answer import shape_of
+from fibona.agent.body import Body
 from fibona.agent.delivery import Delivery
+from fibona.agent.family import Family, found
+from fibona.agent.given import checked_task
+from fibona.agent.growth import grow
 from fibona.agent.imports import guard_imports
 from fibona.agent.overseer import Confirm, Overseer, interruptibly
 from fibona.agent.runner import Caller, Given, Job, Result, Runner, finish
-from fibona.agent.settings import DEFAULTS, LIMITS, MAX_TEXT_BYTES, Settings, checked, environment, limits
+from fibona.agent.settings import DEFAULTS, LIMITS, Settings, checked, limits
 from fibona.agent.tracker import Tracker
 from fibona.core import events, identity
 from fibona.core.budget import Budget
@@ -27,7 +31,6 @@ from fibona.core.ledger import Ledger
 from fibona.core.loop import Loop
 from fibona.core.mind import Mind
 from fibona.core.records import Json, Status, Submission
-from fibona.core.text import size
 from fibona.errors import BadInput, NoUser, SetupError, StoreError
 from fibona.session.runtimes import Site
 from fibona.store.home import find_home, remove_tree
@@ -49,12 +52,14 @@ class Session(Runner):
         confirm: Confirm | None = None,
         purse: Budget | None = None,
         parent: str | None = None,
+        family: Family | None = None,
     ) -> None:
-        """Spending also counts against `purse`. `parent` is the run whose sub-agent this is."""
+        """Spending also counts against `purse`. `parent` is the run whose sub-agent this is, and has the `family`."""
         self._turn = threading.Lock()
         self._caller: Caller | None = None
         self._status: Status | None = None
         self._closed = False
+        self._family = family
         with ExitStack() as stack:
             self._stack = stack
             try:
@@ -76,21 +81,18 @@ class Session(Runner):
         past = self._open_journal(settings, resume)
         before = next((event for event in reversed(past) if isinstance(event, events.Started)), None)
         self.options: dict[str, Any] = {**DEFAULTS, **(before.settings if before else {}), **settings}
-        options, environ = self.options, environment(checked(self.options))
-        for name in () if before else parts.ENDPOINT:
-            options[name] = options[name] or environ.get(f"FIBONA_{name.upper()}") or None
         self._open_workspace(before)
         home = parts.open_home(self.home, stack)
-        connection = parts.connect(options, environ, self.home and self.home / "cache", stack)
+        self.family = family = self._family or found(self, settings, past, home, stack)
+        options, connection = self.options, family.connection
         self.model = connection.model
         self.folder = home / "runs" / self.id
         scratch, given = self.folder / "guest", self.folder / "given"
         for folder in (scratch, given):
             folder.mkdir(parents=True, exist_ok=True)
-        environments = home / "envs" if options["workspace"] else scratch
-        python, command = options["python"], options["guest"]
-        site = Site(self.workspace, scratch, environments, environ, python, command)
-        self.runtime, self.sandbox, self.guest = parts.start_guest(options, site, home, given, connection.keys, stack)
+        site = Site(self.workspace, scratch, family.environments, family.environ, options["python"], options["guest"])
+        policy = {**options, "env_file": family.secret_file}
+        self.runtime, self.sandbox, self.guest = parts.start_guest(policy, site, home, given, connection.keys, stack)
         getattr(self.model, "warm", lambda: None)()
 
         self.ledger = Ledger(past, connection.secrets)
@@ -114,7 +116,8 @@ class Session(Runner):
         self.overseer = Overseer(self.sandbox, self.runtime.environ, timeout, options["check"], confirm, self.notice)
         self.overseer.shape = shape_of(json.loads(self.ledger.kept.get("schema", "null")))
         first_cell = self.ledger.cells[0].start.code if self.ledger.cells else None
-        self.loop = Loop(mind, self.guest, self.overseer, *parts.boot_cells(options["boot"], self.runtime, first_cell))
+        body, (boot, wake_cell) = Body(self), parts.boot_cells(options["boot"], self.runtime, first_cell)
+        self.loop = Loop(mind, self.guest, self.overseer, body.boot or boot, wake_cell)
         self.loop.over.set()
         self.calls = Calls(self.loop, self._ask_user if self.me.has_user else None)
         self.calls.instructions = options["instructions"] and f"The user's instructions:\n{options['instructions']}"
@@ -127,6 +130,7 @@ class Session(Runner):
         self.overseer.gates += [self.tracker.gate, self._delivery.gate]
         #: Each is called at the end of every turn, before its figures are taken.
         self.finishers: list[Callable[[], object]] = []
+        grow(self, body, stack)
 
         mine = self.me.identity()
         self._started: events.Started | None = events.Started(
@@ -207,7 +211,7 @@ class Session(Runner):
         """Stop the turn if one is running, save the variables, and end the guest."""
         self.stop()
         with self._turn, self._stack:
-            if self.home and self.ledger.cells and not self._closed:
+            if self.home and self.ledger.cells and not (self._closed or self._family):
                 seconds = HURRIED_SNAPSHOT if self._status == "interrupted" else LAST_SNAPSHOT
                 self.guest.save_within(seconds, self.ledger.cells[-1].n, last=True)
             self._closed = True
@@ -220,7 +224,7 @@ class Session(Runner):
         """Give the running turn a message, which its next wake gets. False if no turn is running."""
         with self.ledger.lock:
             if running := not self.loop.over.is_set():
-                self.ledger.emit(events.Message("steer", _checked_task(text), time.time()))
+                self.ledger.emit(events.Message("steer", checked_task(text), time.time()))
         return running
 
     def raise_limits(self, **changes: float) -> None:
@@ -248,7 +252,7 @@ class Session(Runner):
     def turn(self, task: str | None, given: Given, caller: Caller) -> Result:
         """Do a task on this thread. Without one, go on from where the run stopped."""
         if task is not None or not self.ledger.dialogue:
-            task = _checked_task(task)
+            task = checked_task(task)
         for name in given.keys() - Given.__annotations__.keys():
             raise SetupError(f"A task does not take {name!r}, only {', '.join(Given.__annotations__)}.")
         shape = shape_of(given.get("output")) if task or "output" in given else self.overseer.shape
@@ -339,11 +343,3 @@ class Session(Runner):
                 return future.result()
 
         return interruptibly(work, cancel)
-
-
-def _checked_task(task: object) -> str:
-    if not isinstance(task, str) or not task.strip():
-        raise SetupError("The task is empty. Say in words what to do.")
-    if size(task) > MAX_TEXT_BYTES:
-        raise SetupError(f"The task is over the limit of {MAX_TEXT_BYTES >> 20} MB. Give the data with --file.")
-    return task

@@ -141,9 +141,9 @@ def _checked(name: str, value: Any) -> Any:
     elif name == "system_prompt" and isinstance(value, os.PathLike):
         value = read_text(value, flag(name))
     elif name == "body" and isinstance(value, dict):
-        changed({}, value)
+        changed({}, dict(value))
     elif name == "body":
-        body_name(value := _text(name, value), ".")
+        body_name(value := _text(name, value).strip().lower(), ".")
     elif name == "python":
         value = _text(name, value)
         value = os.path.abspath(os.path.expanduser(value)) if os.sep in value or os.path.exists(value) else value

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from fibona.guest.python import variables as session
-from fibona.guest.python.api import me
+from fibona.guest.python.api import host, me
 from fibona.kit import workspace
+from fibona.kit.body import skills
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,8 +28,26 @@ edit(path, old, new): replaces the one match
 install(*packages): pip packages, importable at once
 image(path_or_figure), clip(value, limit=2000), variables()"""
 
+SPAWN = "me.spawn(task, inputs={{name: JSON}}) starts a sub-agent, {} at most at once; .result() waits for it"
+BODY = "skills.save(function) keeps code for later runs, skills.remember(text) a lesson; skills.forget(name) drops one"
+
+
+def _abilities() -> str:
+    can = host("abilities")
+    lines = [SPAWN.format(can["spawn"])] * bool(can["spawn"]) + [BODY] * can["body"]
+    if can["body"] and skills._files:
+        from fibona.kit import listing
+
+        lines.append(listing.summary(skills._files, me.task))
+    if can["tools"]:
+        from fibona.guest.python import tools
+
+        lines.append(tools.guide())
+    return "\n".join(filter(None, lines))
+
+
 #: Each gives more text for the guide, such as a list of skills or tools.
-sections: list[Callable[[], str]] = []
+sections: list[Callable[[], str]] = [_abilities]
 
 
 def context(*extra: object) -> list[Any]:

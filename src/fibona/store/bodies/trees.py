@@ -53,6 +53,11 @@ def difference(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str 
     return {path: new.get(path) for path in sorted({*old, *new}) if old.get(path) != new.get(path)}
 
 
+def runs_at_start(tree: Mapping[str, str]) -> bool:
+    """If not, it cannot fail to load: a skill runs only when it is used."""
+    return "kit.py" in tree or "boot.py" in tree
+
+
 def _check_size(files: int, total: int) -> None:
     if files > MAX_FILES or total > MAX_BYTES:
         raise SetupError(f"A body holds at most {MAX_FILES:,} files and {MAX_BYTES >> 20} MB. Drop what is not needed.")

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fibona.errors import SetupError, StoreError
-from fibona.store.bodies.trees import Changes, Tree, changed, difference
+from fibona.store.bodies.trees import Changes, Tree, changed, difference, runs_at_start
 from fibona.store.home import make_home
 from fibona.store.rows import storable
 
@@ -39,7 +39,7 @@ class Version(NamedTuple):
     summary: str
     run: str | None
     cell: int | None
-    #: A guest has loaded it.
+    #: A run has started on it, or it has nothing that runs at the start.
     good: bool
 
 
@@ -105,8 +105,8 @@ class Bodies:
             new = changed({} if replace else old, changes(dict(old)) if callable(changes) else changes)
             if not (rows := [(name, path, number, text) for path, text in difference(old, new).items()]):
                 return None
-            version = (name, number, time.time(), storable(summary[:200]), run, cell)
-            db.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, 0)", version)
+            version = (name, number, time.time(), storable(summary[:200]), run, cell, not runs_at_start(new))
+            db.execute("INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?)", version)
             db.executemany("INSERT INTO files VALUES (?, ?, ?, ?)", rows)
         return number
 
