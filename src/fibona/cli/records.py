@@ -9,6 +9,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from fibona.agent.archive import Archive
+from fibona.agent.children import descendants
 from fibona.cli.running import add_json, print_event
 from fibona.errors import SetupError
 from fibona.ui import words
@@ -49,11 +50,13 @@ def runs(arguments: Namespace) -> int:
         for run in found:
             when = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started))
             cost = "-" if run.cost is None else words.money(run.cost)
-            task = harmless(" ".join(run.task.split()))
-            print(
-                f"{run.id:<12}{when:<18}{run.status:<16}{run.cells:>5}{cost:>9}  {task[:57]}{'...' * (len(task) > 57)}"
-            )
+            print(f"{run.id:<12}{when:<18}{run.status:<16}{run.cells:>5}{cost:>9}  {_brief(run.task)}")
     return 0
+
+
+def _brief(task: str) -> str:
+    task = harmless(" ".join(task.split()))
+    return task[:57] + "..." * (len(task) > 57)
 
 
 def show_arguments(parser: ArgumentParser) -> None:
@@ -70,8 +73,14 @@ def show(arguments: Namespace) -> int:
             return 0
         view = print_event if arguments.json else Progress(sys.stdout, whole=True)
         events = archive.journal.events(run)
+        family = [] if arguments.json else list(descendants(archive.journal, run.id))
     for event in events:
         view(event)
+    if family:
+        print("Sub-agents (`fibona show RUN` shows one):")
+    for depth, child in family:
+        figures = f"{child.status}, {words.counted(child.cells, 'cell')}, {words.money(child.cost)}"
+        print(f"{'  ' * depth}{child.id} [{figures}] {_brief(child.task)}")
     if events[-1].type != "end" and not arguments.json:
         print(
             "It is still running." if run.status == "running" else f"It was cut off. To go on: fibona resume {run.id}"

@@ -24,7 +24,7 @@ class Skills:
 
     def __init__(self) -> None:
         self._tree: dict[str, str] | None = None
-        #: The kit's own functions that kit.py has replaced.
+        #: The names of the kit that kit.py has replaced.
         self._replaced: set[str] = set()
 
     def save(self, what: Any, source: Any = None) -> None:
@@ -41,7 +41,7 @@ class Skills:
         name = {"kit": KIT, "boot": BOOT}.get(name, name) if isinstance(source, str) else name
         if "." in name or "/" in name:
             return self._save_file(name, source)
-        if not name.isidentifier() or name.startswith("_") or hasattr(Skills, name):
+        if not name.isidentifier() or name.startswith("_") or name == "skills" or hasattr(Skills, name):
             raise ValueError(f"A skill cannot be called {name!r}. Define it with `def`, under another name.")
         text = sources.standalone(name, what if source is None else source)
         if name in _kit():
@@ -89,6 +89,7 @@ class Skills:
     def revert(self, version: int | None = None, paths: Iterable[str] = ()) -> None:
         """Put the body, or these files, back as they were in a version: by default the last good one."""
         self._take(host("body_revert", version=version, paths=[paths] if isinstance(paths, str) else list(paths)))
+        self._wear()
 
     @property
     def lessons(self) -> list[str]:
@@ -166,10 +167,7 @@ class Skills:
             self._wear()
 
     def _take(self, tree: dict[str, str]) -> None:
-        changes = {path: tree.get(path) for path in {*tree, *self._files} if tree.get(path) != self._files.get(path)}
-        self._note(changes)
-        if KIT in changes:
-            self._wear()
+        self._note({path: tree.get(path) for path in {*tree, *self._files} if tree.get(path) != self._files.get(path)})
 
     def _note(self, changes: dict[str, str | None]) -> None:
         for path, text in changes.items():
@@ -201,12 +199,11 @@ def _module_name(path: str) -> str:
 
 def _run(path: str, text: str | None, module: ModuleType | None = None) -> None:
     """Run a file with the names that a cell has. Without a module, only to see that it can."""
-    trial = module is None
+    filename = f"<body/{path}>" if module else f"<unsaved {path}>"
     module = module or ModuleType(f"{MODULE}_trial")
     given = {name: value for name, value in cells.given.items() if not name.startswith("__")}
     # kit.py starts from the kit's own functions, so that a replacement can wrap one.
     vars(module).update(given | _kit() if path == KIT else _kit() | given)
-    filename = f"<body/{path}{' (not saved)' * trial}>"
     cells.remember(filename, text or "")
     sys.modules[module.__name__] = module  # `dataclass` looks there.
     exec(compile(text or "", filename, "exec", dont_inherit=True), vars(module))

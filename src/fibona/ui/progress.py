@@ -14,6 +14,7 @@ from fibona.ui.escapes import harmless
 BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
 # Of a live cell's output. The journal has the rest.
 HEAD_LINES, TAIL_LINES, LINE_CHARACTERS, FILES = 30, 10, 2000, 30
+NOTICES = {"stop": YELLOW, "body": CYAN}
 LEXERS = {"node": "javascript"}
 
 
@@ -68,7 +69,8 @@ class Progress:
                 if event.wait is not None:
                     self._say(f"{event.error} (trying again in {words.duration(event.wait)})", YELLOW)
             case events.Notice():
-                self._say(event.text, YELLOW if event.kind == "stop" else DIM)
+                self._spend(event.data.get("cost"), event.kind == "child")
+                self._say(event.text, NOTICES.get(event.kind, DIM))
             case events.Changed():
                 lines = [f"{kind} {path}" for path, kind in event.files.items()]
                 more = [] if self._whole or len(lines) <= FILES else [f"and {len(lines) - FILES:,} more"]
