@@ -54,6 +54,28 @@ def test_a_skill_saved_by_one_run_lets_the_next_finish_in_fewer_cells_and_no_oth
     assert stranger.result is False and "tally" not in stranger.sent(0)
 
 
+def test_a_skill_takes_along_decorators_closures_and_shell_lines(stage):
+    cell = """
+
+def twice(f):
+    def inner(x): return f(f(x))
+    return inner
+def times(k):
+    def scale(x): return x * k
+    return scale
+triple, double = times(3), times(2)
+@twice
+def grow(x):
+    said = !echo 1
+    return triple(x) + int(said[0])
+def both(x): return triple(x) + double(x)
+skills.save(grow); skills.save(both)
+"""
+    tree = {}
+    assert "k (it has two values)" in stage.play([cell, "quit()"], body=tree).error(1)
+    assert stage.play(["quit(skills.grow(1))"], body=tree).result == 13
+
+
 def test_a_named_body_is_shared_and_the_library_has_none_unless_asked(stage):
     (other := stage.folder / "other").mkdir()
     stage.play(["skills.remember('Use make test.'); quit()"], body="Team")
@@ -182,9 +204,19 @@ def test_a_tree_is_never_written_through_a_link(tmp_path):
     assert not list((tmp_path / "elsewhere").iterdir())
 
 
-def test_bodies_from_a_later_version_are_left_alone(stage):
-    stored(stage, {"lessons.md": "- One."})
+FORMAT_1 = """
+CREATE TABLE versions (body TEXT NOT NULL, number INTEGER NOT NULL, time REAL NOT NULL, summary TEXT NOT NULL, run TEXT, cell INTEGER, good INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (body, number));
+CREATE TABLE files (body TEXT NOT NULL, path TEXT NOT NULL, number INTEGER NOT NULL, text TEXT, PRIMARY KEY (body, path, number));
+INSERT INTO versions VALUES ('team', 1, 1e9, 'import', NULL, NULL, 1), ('team', 2, 1e9, 'forget', '0123456789', 4, 1);
+INSERT INTO files VALUES ('team', 'skills/one.py', 1, 'def one(): return 1'), ('team', 'lessons.md', 1, '- Old.'), ('team', 'lessons.md', 2, NULL);
+PRAGMA user_version = 1;
+"""
+
+
+def test_bodies_of_the_first_format_load_and_those_of_a_later_one_are_left_alone(stage):
     db = sqlite3.connect(stage.home / "bodies.db")
+    db.executescript(FORMAT_1)
+    assert stage.play(["quit([skills.one(), skills.lessons])"], body="team").result == [1, []]
     db.execute("PRAGMA user_version = 99")
     db.close()
     with pytest.raises(StoreError, match="later Fibona"):

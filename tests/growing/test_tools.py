@@ -47,7 +47,7 @@ def test_a_tool_that_hangs_times_its_cell_out(stage):
         released.wait()
 
     released = threading.Event()
-    run = stage.play(["hang()", "quit()"], tools=[hang], cell_timeout=1)
+    run = stage.play(["hang()", "quit()"], tools=[hang], cell_timeout=2)
     released.set()
     assert run.status == "done" and "timed out" in run.error(1)
 

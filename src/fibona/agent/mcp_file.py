@@ -133,6 +133,6 @@ def _named_values(server: Server) -> Iterator[tuple[str, str]]:
 
 def _secrets(name: str, value: str) -> list[str]:
     """A secret is blanked wherever it turns up, so a path, an address or a region must not be taken for one."""
-    if re.match(r"[/~]|\./|\w+://", value):
+    if re.match(r"\w+://", value) or (os.sep in value and os.path.exists(os.path.expanduser(value))):
         return []
     return [value] if re.search(SECRET_NAME, name) or re.fullmatch(r"(?=.*\d)[\w+=-]{16,}", value) else []

@@ -35,7 +35,7 @@ class Skills:
         """
         from fibona.kit import contents, sources
 
-        name = what if isinstance(what, str) else getattr(what, "__name__", "")
+        name = what if isinstance(what, str) else getattr(sources.undecorated(what), "__name__", "")
         if isinstance(what, str) == (source is None):
             raise TypeError("skills.save takes a function, or a name and its source.")
         name = {"kit": KIT, "boot": BOOT}.get(name, name) if isinstance(source, str) else name

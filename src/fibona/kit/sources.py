@@ -60,6 +60,7 @@ class _Module:
         self.parts: list[str] = []
         self.missing: list[str] = []
         self._added: set[tuple[str, int]] = set()
+        self._constants: dict[str, str] = {}
 
     def add_source(self, source: str, scope: Mapping[str, Any]) -> None:
         table = symtable.symtable(source, "<skill>", "exec")
@@ -98,6 +99,8 @@ class _Module:
                 self.imports.add(line)
             elif text := self._literal(value):
                 self.parts.append(f"{name} = {text}")
+                if self._constants.setdefault(name, text) != text:  # Closures each have their own; a module cannot.
+                    self.missing.append(f"{name} (it has two values)")
             else:
                 kind = "lambda" if getattr(value, "__name__", "") == "<lambda>" else type(value).__name__
                 self.missing.append(f"{name} ({kind})")
@@ -133,35 +136,64 @@ def _written_here(value: Any) -> bool:
 
 def _sources() -> list[str]:
     """Of the cells and the body's files, the latest first."""
-    names = [name for name in list(linecache.cache) if name.startswith(("<cell", "<body"))]
+    names = [name for name in list(linecache.cache) if name.startswith(("<cell ", "<body/"))]
     return ["".join(linecache.getlines(name)) for name in reversed(names)]
+
+
+def undecorated(value: Any) -> Any:
+    """The function whose `def` made this value, even through a decorator that does not use `functools.wraps`."""
+    value = inspect.unwrap(value)
+    for inner in _enclosed(value).values():
+        if isinstance(inner, FunctionType) and inner is not value and inner.__globals__.get(inner.__name__) is value:
+            return inner
+    return value
+
+
+def _enclosed(function: Any) -> dict[str, Any]:
+    found = {}
+    if isinstance(function, FunctionType):
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+            with suppress(ValueError):  # It is empty.
+                found[name] = cell.cell_contents
+    return found
 
 
 def _definition(value: Any) -> tuple[str, Mapping[str, Any], str] | None:
     """The source of a function or a class, the names that it sees, and the name that it binds."""
     if isinstance(value, type):
-        # `inspect` finds a class through its module's file, and the session has none.
-        for source in _sources():
-            for match in reversed([*re.finditer(rf"(?m)^(@.*\n)*class {value.__name__}\b", source)]):
-                block = inspect.getblock(source[match.start() :].splitlines(keepends=True))
-                return "".join(block), vars(sys.modules.get(value.__module__, cells.main)), value.__name__
+        # A class does not know its cell, so it is the latest of that name.
+        name, line, sources = value.__name__, None, _sources()
+        scope = vars(sys.modules.get(value.__module__, cells.main))
+    elif isinstance(function := undecorated(value), FunctionType):
+        code, scope = function.__code__, {**function.__globals__, **_enclosed(function)}
+        name, line, sources = code.co_name, code.co_firstlineno, ["".join(linecache.getlines(code.co_filename))]
+    else:
         return None
-    function = inspect.unwrap(value)
-    if not isinstance(function, FunctionType) or function.__name__ == "<lambda>":
-        return None
+    for source in (source for source in sources if name in source):
+        found = [text for first, text in _blocks(source, name, classes=line is None) if line in (None, first)]
+        if found:
+            return found[-1], scope, name
+    return None
+
+
+def _blocks(source: str, name: str, *, classes: bool) -> Iterator[tuple[int, str]]:
+    """The first line and the text of each definition. `inspect` would miss where magics have moved the lines."""
     try:
-        source = dedent(inspect.getsource(function))
-        closed = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-        scope = {**function.__globals__, **{name: cell.cell_contents for name, cell in closed}}
-    except (OSError, ValueError):
-        return None
-    try:
-        ast.parse(source)
-    except SyntaxError:  # It has a `!command` or a magic.
+        tree = ast.parse(source)
+    except SyntaxError:
         from fibona.guest.python.magics import transform
 
-        source = transform(source)
-    return source, scope, function.__code__.co_name
+        tree = ast.parse(source := transform(source))
+    for node in ast.walk(tree):
+        if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            continue
+        if node.name == name and isinstance(node, ast.ClassDef) == classes:
+            first = min(part.lineno for part in (node, *node.decorator_list))
+            # Dedenting would change a string of several lines.
+            yield (
+                first,
+                ast.unparse(node) if node.col_offset else "\n".join(source.split("\n")[first - 1 : node.end_lineno]),
+            )
 
 
 def _import(name: str, value: Any) -> str | None:
