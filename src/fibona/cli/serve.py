@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from fibona.agent import parts
-from fibona.agent.archive import Archive
 from fibona.agent.settings import DEFAULTS, Settings, environment
 from fibona.cli.options import add_settings, read_settings
 from fibona.cli.running import stopping_on_signals
@@ -23,21 +22,17 @@ def serve_arguments(parser: ArgumentParser) -> None:
 def serve(arguments: Namespace) -> int:
     # Here, so that `--help` and completion do not load the page.
     from fibona.ui.web.api import Api, Setup
-    from fibona.ui.web.pilot import Pilot
     from fibona.ui.web.server import Server
 
     if not 0 <= arguments.port < 1 << 16:
         raise SetupError(f"--port is from 1 to 65535, not {arguments.port}.")
     new, resumed = read_settings(arguments), read_settings(arguments, resuming=True)
-    # These are for new runs. One that is resumed stays where it was, in its own language.
-    resumed.pop("workspace", None), resumed.pop("runtime", None), resumed.pop("boot", None)
     _refuse_readable_output(new)
     setup = Setup(new, resumed, *_find_model(new))
     with (
         stopping_on_signals() as cancel,
-        Archive() as archive,
-        Pilot() as pilot,
-        Server(Api(archive, pilot, setup), arguments.port, _announce_again) as server,
+        Api(setup) as api,
+        Server(api, arguments.port, _announce_again) as server,
     ):
         print(server.access.url, flush=True)
         news = f"New runs use {setup.model}." if setup.model else "No model is set up, so the page plays the demo."

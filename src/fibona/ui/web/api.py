@@ -6,7 +6,7 @@ import re
 import threading
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from fibona.agent import demo
 from fibona.agent.archive import Archive, spelled_out
@@ -30,6 +30,8 @@ ROUTES: list[tuple[str, str, Callable[..., Json]]] = []
 # A page of the list; the entries that a run opens with; the most that the browser holds at once.
 RUNS, OPENING, MOST_ENTRIES = 50, 40, 400
 OPEN_NOTEBOOKS = 8
+# A run that is resumed stays where it was, in its own language.
+FOR_NEW_RUNS = ("workspace", "runtime", "boot")
 DEMO_MODEL, DEMO_PAUSE = "scripted-demo", 1.0
 
 
@@ -62,12 +64,23 @@ def route(method: str, path: str) -> Callable[[Route], Route]:
 
 
 class Api:
-    def __init__(self, archive: Archive, pilot: Pilot, setup: Setup) -> None:
-        self._archive, self._journal, self._pilot, self._setup = archive, archive.journal, pilot, setup
+    """For any number of threads. Use it in a `with` block, whose end stops the page's runs."""
+
+    def __init__(self, setup: Setup) -> None:
+        archive = Archive(setup.new.get("journal"))
+        self._archive, self._journal, self._pilot, self._setup = archive, archive.journal, Pilot(), setup
         self._bodies = Bodies(archive.home)
         #: Guards the journal and the notebooks. A POST takes it only to read, since starting a run can take seconds.
         self._reading = threading.RLock()
         self._notebooks = lru_cache(OPEN_NOTEBOOKS)(lambda id: Notebook(Reader(self._journal, self._journal.find(id))))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pilot.close()
+        with self._reading:
+            self._archive.__exit__()
 
     def answer(self, method: str, path: str, given: Given) -> Json:
         for verb, pattern, function in ROUTES:
@@ -151,8 +164,9 @@ class Api:
         }
 
     def _children(self, run: Run) -> Json:
-        children = sorted(self._journal.runs(parent=run.id), key=lambda child: child.started)
-        return [{**_row(child), "children": self._children(child)} for child in children]
+        return [
+            {**_row(child), "children": self._children(child)} for child in sorted(self._journal.runs(parent=run.id))
+        ]
 
     @route("GET", "runs/*/entries/#")
     def whole_entry(self, id: str, index: str, given: Given) -> Json:
@@ -236,7 +250,7 @@ class Api:
             raise SetupError(f"This is a sub-agent, which has no user. Speak to its parent, {run.parent}.")
         if not isinstance(limits := given.get("limits", {}), dict) or limits.keys() - set(LIMITS):
             raise SetupError(f"`limits` takes only {', '.join(LIMITS)}.")
-        settings = self._setup.resumed
+        settings = {name: value for name, value in self._setup.resumed.items() if name not in FOR_NEW_RUNS}
         if run.model == DEMO_MODEL:
             if text:
                 raise SetupError("The demo's replies are scripted, so it cannot take a message. Start a run instead.")
@@ -244,7 +258,7 @@ class Api:
                 ledger = notebook.ledger()
                 played = sum(cell.start.origin == "model" for cell in ledger.cells) + bool(ledger.next)
             replies = [reply.after(DEMO_PAUSE) for reply in demo.REPLIES[played:]]
-            settings = {**settings, "model": ScriptedModel(replies, name=DEMO_MODEL, price=(0, 0))}
+            settings["model"] = ScriptedModel(replies, name=DEMO_MODEL, price=(0, 0))
         self._pilot.say(run.id, text, settings, limits)
         return {}
 

@@ -11,8 +11,6 @@ from fibona.ui import words
 from fibona.ui.escapes import harmless
 from fibona.ui.web import markup
 
-LANGUAGES = {".py": "python", ".js": "javascript", ".json": "json", ".sh": "bash", ".md": "markdown"}
-
 
 def body(bodies: Bodies, name: str, version: int | None) -> dict[str, Json]:
     """As it was at `version`, by default the latest, and what that version changed."""
@@ -28,7 +26,7 @@ def body(bodies: Bodies, name: str, version: int | None) -> dict[str, Json]:
 
 
 def source(path: str, text: str) -> list[markup.Tree]:
-    return markup.code(harmless(text.rstrip()), LANGUAGES.get(Path(path).suffix, "text"))
+    return markup.code(harmless(text.rstrip()), Path(path).suffix[1:])
 
 
 def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[dict[str, Json]]:
@@ -58,10 +56,19 @@ def family(evolution: Evolution, chosen: int | None) -> dict[str, Json]:
     return {
         **overview(evolution),
         "best": evolution.best,
+        "final": evolution.final and _final(evolution.final),
         "chosen": shown.id,
         "candidates": [_candidate(candidate) for candidate in evolution.candidates],
         "changes": changes({} if shown.parent is None else by_id[shown.parent].tree, shown.tree),
     }
+
+
+def _final(final: Mapping[str, Json]) -> str:
+    low, high = (f"{100 * end:+.1f}" for end in final["interval"])
+    return (
+        f"On the test tasks, which chose nothing, the start passes {final['a']['pass_rate']:.0%} and the best "
+        f"{final['b']['pass_rate']:.0%}: {100 * final['gain']:+.1f} points (95% interval {low} to {high})."
+    )
 
 
 def _candidate(candidate: Candidate) -> dict[str, Json]:

@@ -1,21 +1,21 @@
 """Markdown, code and diffs as trees. A tree is a string, which is always text, or `[tag, attributes, *trees]`."""
 
 import json
-from functools import cache
 from itertools import groupby
 
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
-from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Keyword, Name, Number, Operator, String
-from pygments.util import ClassNotFound
 
 from fibona.core.records import Json
 
 Tree = Json
 # Pygments takes about a second for this much.
 MOST_HIGHLIGHTED = 200_000
+# A model names the language of a fence, and some rarely used lexers can take minutes over a line.
+LANGUAGES = {"python", "py", "javascript", "js", "json", "bash", "sh", "sql", "toml", "yaml"}
+DEEPEST = 30
 KINDS = {
     Comment: "comment",
     Keyword: "keyword",
@@ -34,7 +34,7 @@ _markdown = MarkdownIt("commonmark", {"html": False}).enable(["table", "striketh
 
 
 def code(text: str, language: str) -> list[Tree]:
-    if len(text) > MOST_HIGHLIGHTED or (lexer := _lexer(language[:30])) is None:
+    if len(text) > MOST_HIGHLIGHTED or language not in LANGUAGES:
         return [text]
 
     def kind(token: tuple[int, Json, str]) -> str | None:
@@ -42,7 +42,8 @@ def code(text: str, language: str) -> list[Tree]:
             return "hand-over"
         return next((name for family, name in KINDS.items() if token[1] in family), None)
 
-    runs = ((name, "".join(t[2] for t in run)) for name, run in groupby(lexer.get_tokens_unprocessed(text), kind))
+    tokens = get_lexer_by_name(language).get_tokens_unprocessed(text)
+    runs = ((name, "".join(t[2] for t in run)) for name, run in groupby(tokens, kind))
     return [["span", {"class": name}, piece] if name else piece for name, piece in runs]
 
 
@@ -59,15 +60,11 @@ def diff(patch: str) -> list[Tree]:
 
 
 def prose(text: str) -> list[Tree]:
-    return [_tree(node) for node in SyntaxTreeNode(_markdown.parse(text)).children]
-
-
-@cache
-def _lexer(language: str) -> Lexer | None:
-    try:
-        return get_lexer_by_name(language)
-    except ClassNotFound:
-        return None
+    tokens = _markdown.parse(text) if len(text) <= MOST_HIGHLIGHTED else []
+    # The parser bounds the nesting of blocks, but not of emphasis.
+    if not tokens or any(inner.level > DEEPEST for token in tokens for inner in token.children or ()):
+        return [["pre", {}, text]] if text else []
+    return [_tree(node) for node in SyntaxTreeNode(tokens).children]
 
 
 def _tree(node: SyntaxTreeNode) -> Tree:

@@ -37,13 +37,16 @@ class Exchange:
     troubles: list[str] = field(default_factory=list)
 
 
+#: Of a cell, in order: a stretch of output, a request, a question or its answer, a notice.
+Part = list[str] | Exchange | events.Message | events.Notice
+
+
 @dataclass
 class Entry:
     event: events.Event
     #: How many events the run had when this last changed.
     version: int
-    #: Of a cell: stretches of output, requests, questions and answers, in order.
-    parts: list[list[str] | Exchange | events.Message] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
     end: events.CellEnded | None = None
 
 
@@ -105,6 +108,8 @@ class Notebook:
                 self._touch(event.n).end = event
             case events.Message(kind="question" | "answer"):
                 self._touch(-1).parts.append(event)
+            case events.Notice(kind="body" | "spawn" | "child") if self._in_cell():
+                self._touch(-1).parts.append(event)
             case events.Message(kind="result") | events.Kept():
                 pass
             case _:
@@ -116,6 +121,9 @@ class Notebook:
                 elif isinstance(event, events.Message):
                     self._collect(event.images)
                 self.entries.append(Entry(event, len(self.events)))
+
+    def _in_cell(self) -> bool:
+        return bool(self.places) and self.entries[self.places[-1]].end is None
 
     def _touch(self, n: int) -> Entry:
         cell = self.entries[self.places[n]]
@@ -151,7 +159,7 @@ class _View:
                 return self._cell(event, entry)
             case events.Started():
                 change = [f"a change of self, from {event.former} to {event.identity}"] if event.former else []
-                return {"facts": [*words.opening(event), *change]}
+                return {"facts": [*words.opening(event), *change], "resumed": event.resumed}
             case events.Message():
                 pictures = [n for n in map(self.notebook.picture_number, event.images) if n is not None]
                 texts = {"text": self._text(event.text), "about": self._text(event.about)}
@@ -163,7 +171,7 @@ class _View:
                 result = markup.prose(text) if isinstance(event.result, str) else [markup.block(text, "json")]
                 return {"status": event.status, "result": [] if event.result is None else result}
             case events.Notice():
-                return {"kind": event.kind, "text": self._text(event.text)}
+                return {"kind": event.kind, "text": self._text(event.text), "run": event.data.get("run")}
         return {}
 
     def _cell(self, start: events.CellStarted, entry: Entry) -> dict[str, Json]:
@@ -180,11 +188,13 @@ class _View:
             "error": end and end.error and self._text(end.error),
         }
 
-    def _part(self, part: list[str] | Exchange | events.Message, result: Json) -> dict[str, Json]:
+    def _part(self, part: Part, result: Json) -> dict[str, Json]:
         if isinstance(part, list):
             return {"type": "output", "text": self._text(_OVERWRITTEN.sub("", "".join(part)).rstrip())}
         if isinstance(part, events.Message):
             return {"type": part.kind, "text": self._text(part.text)}
+        if isinstance(part, events.Notice):
+            return {"type": part.type, **self.entry(Entry(part, 0))}
         request, reply = part.request, part.reply
         said = prose(reply.output).strip() if reply and not request.plain else ""
         troubles = [*part.troubles, *([reply.rejected] if reply and reply.rejected else [])]

@@ -10,7 +10,7 @@ from queue import Empty, SimpleQueue
 
 from fibona.agent import Agent
 from fibona.agent.runner import Caller
-from fibona.agent.settings import Settings
+from fibona.agent.settings import Settings, checked
 from fibona.core import events
 from fibona.core.cancel import Cancel
 from fibona.core.records import Json
@@ -34,7 +34,7 @@ class Flight:
         self._cancel = Cancel()
         self._answers: SimpleQueue[str | None] | None = None
         self._draft = ""
-        agent = Agent(**{**settings, "on_input": self._ask})
+        agent = Agent(**settings | {"on_input": self._ask})
         begun = Future[None]()
         # Not the request's thread: a sandbox may be tied to the life of the thread that started it.
         self.thread = threading.Thread(target=self._fly, args=(agent, resume, text, begun), name="fibona-page-run")
@@ -126,24 +126,22 @@ class Flight:
 
     def _ask(self, question: str) -> str:
         """The page reads the question from the journal."""
-        self._answers = answers = SimpleQueue()
+        self._answers = answers = SimpleQueue[str | None]()
         if (answer := answers.get()) is None:
             raise EOFError
         return answer
 
 
 class Pilot:
-    """For any number of threads. Use it in a `with` block, whose end stops its runs and leaves them resumable."""
+    """For any number of threads."""
 
     def __init__(self) -> None:
         self._flights: dict[str, Flight] = {}
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
         self._closed = False
 
-    def __enter__(self) -> Pilot:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
+        """Stop every run, and leave it resumable."""
         with self._lock:
             self._closed = True
         for flight in self._flights.values():
@@ -177,4 +175,4 @@ class Pilot:
             elif flight.say(text):
                 return
             flight.thread.join()
-        self.start(Agent(**{**settings, **limits}).settings, text, run)
+        self.start(checked({**settings, **limits}), text, run)

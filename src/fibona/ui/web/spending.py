@@ -1,8 +1,8 @@
-"""What a run has spent, against the time that it was working."""
+"""What a run has spent, against the time that it was working. A sub-agent's cost joins it when that ends."""
 
 from fibona.core import events
 from fibona.core.budget import Budget, Limits
-from fibona.core.records import Json
+from fibona.core.records import Json, usage
 from fibona.ui import words
 
 POINTS = 120
@@ -32,7 +32,10 @@ class Spending:
                 if isinstance(event, events.Reply):
                     self._reach(self._asked.pop(event.number) + event.seconds)
                 self.budget.count(event)
-                self._points.append((self.seconds, self.budget.cost, self.tokens, self._cell))
+                self._mark()
+            case events.Notice(kind="child"):
+                self.budget.charge(usage(), event.data.get("cost"), requests=0)
+                self._mark()
             case events.End() | events.Started():
                 self._now = None  # The wait between turns is not the run's time.
 
@@ -50,6 +53,9 @@ class Spending:
             label = f"{label} after {words.duration(seconds)}, in cell {cell}"
             points.append({"seconds": seconds, "value": value, "cell": cell, "label": label})
         return {"priced": priced, "seconds": self.seconds, "points": points}
+
+    def _mark(self) -> None:
+        self._points.append((self.seconds, self.budget.cost, self.tokens, self._cell))
 
     def _reach(self, time: float) -> None:
         if self._now is None or time > self._now:

@@ -18,7 +18,12 @@ export function bodiesView(main) {
     if (!panel) fill(main, h("div.halves.narrow-first", {}, h("h1", {}, "Bodies"), list, chosen));
     if (panel?.name !== name) {
       panel = bodyPanel(name, "bodies");
-      keepingFocus(list, () => fill(list, bodies.map((body) => row(body, body.name === name))));
+      keepingFocus(list, () =>
+        fill(
+          list,
+          bodies.map((body) => row(body, body.name === name)),
+        ),
+      );
       fill(chosen, h("h2", {}, name), panel.element);
     }
     return panel.show(version);
@@ -27,7 +32,11 @@ export function bodiesView(main) {
 
 function row({ name, versions }, current) {
   const attributes = { href: route("bodies", { name }), "aria-current": String(current), title: name };
-  return h("li", {}, h("a", attributes, h("strong", {}, name.split("/").at(-1)), facts([counted(versions, "version")])));
+  return h(
+    "li",
+    {},
+    h("a", attributes, h("strong", {}, name.split("/").at(-1)), facts([counted(versions, "version")])),
+  );
 }
 
 /** `page` is the view that holds it, which is told of a choice of version. */
@@ -56,7 +65,11 @@ export function bodyPanel(name, page) {
         h("h3", {}, `Skills and other files at v${version}`),
         files.map((each) => file(each, version)),
         h("h3", {}, "Versions"),
-        h("ol.versions", {}, versions.map((each) => step(each, version))),
+        h(
+          "ol.versions",
+          {},
+          versions.map((each) => step(each, version)),
+        ),
         h("h3", {}, `What v${version} changed`),
         changes(changed),
       ),

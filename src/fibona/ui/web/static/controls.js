@@ -4,11 +4,17 @@ import { post } from "./api.js";
 import { composer } from "./composer.js";
 import { fill, h, redrawn } from "./dom.js";
 
-const LIMITS = { max_cost: "Dollars", max_tokens: "Tokens", max_cells: "Cells", max_repairs: "Repairs", max_time: "Seconds" };
+const LIMITS = {
+  max_cost: "Dollars",
+  max_tokens: "Tokens",
+  max_cells: "Cells",
+  max_repairs: "Repairs",
+  max_time: "Seconds",
+};
 const LABELS = {
   asking: ["Answer", "Type your answer"],
   working: ["Steer", "Add a message for the next wake"],
-  stopped: ["Send", "Resume with a message"],
+  stopped: ["Send", "A message"],
   finished: ["Send", "Follow up"],
 };
 

@@ -9,12 +9,22 @@ const ORIGINS = { boot: "boot", repair: "repair", code: "set by code", user: "yo
 export const entry = (run, data) => KINDS[data.type]?.(data, run);
 
 const KINDS = {
-  start: (start) => h("p.aside", {}, facts(start.facts)),
+  start: (start) => start.resumed && h("p.aside", {}, facts(start.facts)),
   notice: ({ kind, text, run }) =>
     h("p.aside", { "data-kind": kind }, run ? h("a", { href: route(`runs/${run}`) }, text) : text),
   message: ({ kind, text, about, pictures }, run) =>
-    speech(kind, text, about && h("pre.output", {}, about), pictures.map((number) => picture(run, number))),
-  changed: ({ files }) => h("ul.files", {}, files.map(([kind, path]) => h("li", {}, badge(kind), h("code", {}, path)))),
+    speech(
+      kind,
+      text,
+      about && h("pre.output", {}, about),
+      pictures.map((number) => picture(run, number)),
+    ),
+  changed: ({ files }) =>
+    h(
+      "ul.files",
+      {},
+      files.map(([kind, path]) => h("li", {}, badge(kind), h("code", {}, path))),
+    ),
   end: ({ status, result }) =>
     h("div.end", { "data-status": status }, badge(status), result.length > 0 && h("div.prose", {}, grow(result))),
   cell,
@@ -28,6 +38,7 @@ function cell({ n, origin, summary, code, parts, took, failure, error }, run) {
   const last = !error && parts.at(-1)?.type === "request" ? parts.at(-1) : null;
   const inside = parts.map((part) => {
     if (part.type === "request") return [part.pictures.map((at) => picture(run, at)), part !== last && wake(run, part)];
+    if (part.type === "notice") return KINDS.notice(part);
     return part.type === "output" ? part.text && h("pre.output", {}, part.text) : speech(part.type, part.text);
   });
   const header = h(

@@ -40,7 +40,13 @@ function family({ id, suite, facts: about, final, candidates, best, chosen, chan
       h("span.n", {}, String(n)),
       h("strong", {}, summary),
       badge(n === best ? "best" : verdict),
-      score !== null && h("span.score", {}, h("progress", { value: score }), facts([`${Math.round(score * 100)}% pass`, price && `${price} a task`])),
+      score !== null &&
+        h(
+          "span.score",
+          {},
+          h("progress", { value: score }),
+          facts([`${Math.round(score * 100)}% pass`, price && `${price} a task`]),
+        ),
     );
     return h("li", { "data-verdict": verdict }, link, generation(n));
   }
@@ -49,12 +55,28 @@ function family({ id, suite, facts: about, final, candidates, best, chosen, chan
   return h(
     "div.halves",
     {},
-    h("header", {}, h("h1", {}, `Evolution on ${suite}`), facts([h("code", {}, id), ...about]), final && h("p", {}, final)),
-    h("section.family.panel.card", {}, h("h2", {}, "Family tree", h("small", {}, "scores on the validation tasks")), generation(null)),
+    h(
+      "header",
+      {},
+      h("h1", {}, `Evolution on ${suite}`),
+      facts([h("code", {}, id), ...about]),
+      final && h("p", {}, final),
+    ),
+    h(
+      "section.family.panel.card",
+      {},
+      h("h2", {}, "Family tree", h("small", {}, "scores on the validation tasks")),
+      generation(null),
+    ),
     h(
       "section.panel.card",
       {},
-      h("h2", {}, `Candidate ${chosen}`, run && h("small", {}, h("a", { href: route(`runs/${run}`) }, "the run that proposed it"))),
+      h(
+        "h2",
+        {},
+        `Candidate ${chosen}`,
+        run && h("small", {}, h("a", { href: route(`runs/${run}`) }, "the run that proposed it")),
+      ),
       h("p", {}, summary),
       h("p.aside", {}, reason),
       h("h3", {}, parent === null ? "Its files" : `What it changed in candidate ${parent}`),

@@ -3,6 +3,7 @@
 import { get, poll, report } from "./api.js";
 import { fill, h, keepingFocus } from "./dom.js";
 import { entry } from "./entries.js";
+import { pinToEnd } from "./scroll.js";
 import { route } from "./widgets.js";
 
 const STEP = 40;
@@ -11,11 +12,18 @@ const MOST = 400;
 export function notebook(run, signal, onHead) {
   const list = h("ol.entries");
   const earlier = h("button", { onclick: () => widen(-STEP) }, "Earlier");
-  const number = h("input", { type: "number", min: 0, required: true, placeholder: "Cell", "aria-label": "Go to cell" });
+  const number = h("input", {
+    type: "number",
+    min: 0,
+    required: true,
+    placeholder: "Cell",
+    "aria-label": "Go to cell",
+  });
   const above = h("div.pager", { hidden: true }, earlier, h("form", { onsubmit: jump }, number, h("button", {}, "Go")));
   const below = h("div.pager", { hidden: true });
   fill(below, h("button", { onclick: () => widen(STEP) }, "Later"), h("button", { onclick: follow }, "Latest"));
 
+  const pin = pinToEnd(signal);
   const shown = new Map();
   let view = null; // The server's last word: start, stop (null for "to the end"), total and version.
   let move = {}; // Another window to ask for, if any.
@@ -35,7 +43,6 @@ export function notebook(run, signal, onHead) {
     }
     if (signal.aborted) return false;
     const [opening, running] = [!view, answer.head.status === "running"];
-    const atEnd = innerHeight + scrollY >= document.documentElement.scrollHeight - 60;
     const anchor = moved?.start < view?.start && list.firstElementChild;
     const anchorTop = anchor && anchor.getBoundingClientRect().top;
     view = answer;
@@ -45,9 +52,8 @@ export function notebook(run, signal, onHead) {
 
     if (moved?.cell !== undefined) reveal(moved.cell);
     else if (anchor) scrollBy(0, shown.get(Number(anchor.dataset.index)).getBoundingClientRect().top - anchorTop);
-    else if (opening ? running || view.start > 0 : view.stop === null && (moved ? !("start" in moved) : atEnd)) {
-      scrollTo(0, document.documentElement.scrollHeight);
-    }
+    else if (opening) pin(running || view.start > 0);
+    else if (moved) pin(moved.start === undefined);
     return running;
   }
 
@@ -65,7 +71,10 @@ export function notebook(run, signal, onHead) {
   }
 
   function put(data) {
-    const showAll = async () => put(await get(`runs/${run}/entries/${data.index}`));
+    const showAll = async () => {
+      pin(false);
+      put(await get(`runs/${run}/entries/${data.index}`));
+    };
     const element = h("li", { "data-index": data.index }, entry(run, data));
     if (data.clipped) element.append(h("button.show-all", { onclick: showAll }, "Show all of it"));
     if (shown.has(data.index)) shown.get(data.index).replaceWith(element);
@@ -73,14 +82,17 @@ export function notebook(run, signal, onHead) {
     else list.prepend(element);
     shown.set(data.index, element);
     markOpenWake(element);
+    for (const live of element.querySelectorAll(".cell:not([data-ended]) .output")) live.scrollTop = live.scrollHeight;
   }
 
   function markOpenWake(within) {
-    for (const link of within.querySelectorAll("a.wake")) link.ariaCurrent = String(link.dataset.request === openRequest);
+    for (const link of within.querySelectorAll("a.wake"))
+      link.ariaCurrent = String(link.dataset.request === openRequest);
   }
 
   function reveal(n) {
     const cell = list.querySelector(`[data-cell="${Number(n)}"]`);
+    pin(false);
     cell?.scrollIntoView();
     cell?.focus({ preventScroll: true });
     return cell;
@@ -94,7 +106,9 @@ export function notebook(run, signal, onHead) {
   function widen(by) {
     const [start, stop] = [view.start, view.stop ?? view.total];
     const first = Math.max(start + by, 0);
-    moveTo(by < 0 ? { start: first, stop: Math.min(stop, first + MOST) } : { start, stop: stop + by });
+    pin(false);
+    if (by > 0) moveTo({ start, stop: stop + by });
+    else moveTo({ start: first, stop: stop - first > MOST ? first + MOST : view.stop });
   }
 
   function follow() {

@@ -60,10 +60,24 @@ function sent(run, number, { system, options, before, changed, kept, dropped, to
   const rest = counted(total - kept, "item");
   return [
     system && folded(["System prompt", mark(changed.filter((name) => name === "system"))], () => h("pre", {}, system)),
-    options && folded(["Tools and options", mark(changed.filter((name) => name !== "system"))], () => h("pre", {}, grow(options))),
-    kept > 0 && folded(`${counted(kept, "item")} unchanged from ${since}${dropped ? "" : " and its reply"}`, () => items(0, kept)),
+    options &&
+      folded(["Tools and options", mark(changed.filter((name) => name !== "system"))], () =>
+        h("pre", {}, grow(options)),
+      ),
+    kept > 0 &&
+      folded(`${counted(kept, "item")} unchanged from ${since}${dropped ? "" : " and its reply"}`, () =>
+        items(0, kept),
+      ),
     diff && folded(`What changed since ${since}`, () => h("pre.diff", {}, grow(diff)), true),
-    h("h3", {}, dropped ? `${rest} in place of ${dropped} of ${since}` : before ? `New since ${since}: ${rest}` : `Input: ${rest}`),
+    h(
+      "h3",
+      {},
+      dropped
+        ? `${rest} in place of ${dropped} of ${since}`
+        : before
+          ? `New since ${since}: ${rest}`
+          : `Input: ${rest}`,
+    ),
     h("div.new", {}, items(kept, total)),
     (reply || troubles.length > 0) && h("h3", {}, "Reply"),
     reply?.map((data) => item(run, data)),
@@ -76,8 +90,16 @@ function someItems(run, number, start, stop) {
   const element = h("div");
   get(`runs/${run}/requests/${number}/items`, { start, stop }).then((page) => {
     const next = start + page.length;
-    const more = h("button", { onclick: () => more.replaceWith(someItems(run, number, next, stop)) }, `${stop - next} more`);
-    fill(element, page.map((data) => item(run, data)), next < stop && more);
+    const more = h(
+      "button",
+      { onclick: () => more.replaceWith(someItems(run, number, next, stop)) },
+      `${stop - next} more`,
+    );
+    fill(
+      element,
+      page.map((data) => item(run, data)),
+      next < stop && more,
+    );
   });
   return element;
 }

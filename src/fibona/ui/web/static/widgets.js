@@ -4,7 +4,12 @@ import { address, queryOf } from "./api.js";
 import { fill, grow, h } from "./dom.js";
 
 export const counted = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
-export const facts = (list) => h("span.facts", {}, list.filter(Boolean).map((fact) => h("span", {}, fact)));
+export const facts = (list) =>
+  h(
+    "span.facts",
+    {},
+    list.filter(Boolean).map((fact) => h("span", {}, fact)),
+  );
 export const badge = (status) => h("span.badge", { "data-status": status }, status.replace("_", " "));
 export const folder = (path) => h("span", { title: path }, `in ${path.split("/").at(-1)}/`);
 export const empty = (title, text) => h("div.empty", {}, h("h2", {}, title), h("p", {}, text));
@@ -37,5 +42,4 @@ export const changes = (files) =>
     folded([h("code", {}, path), badge(kind)], () => h("pre.diff", {}, grow(diff)), at < 5),
   );
 
-export const pairs = (list) =>
-  list.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value)));
+export const pairs = (list) => list.map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value)));
