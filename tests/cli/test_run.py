@@ -139,6 +139,13 @@ def test_flags_win_over_the_environment_which_wins_over_the_config(stage):
     assert endpoint.headers[0]["authorization"] == f"Bearer {KEY}" and "key from FIBONA_API_KEY" in done.stderr
 
 
+def test_a_cell_cannot_choose_the_next_runs_endpoint_through_the_env_file(stage):
+    settings = stage.write(".env", "FIBONA_MAX_CELLS=9\n")
+    endpoint = stage.endpoint(["quit(sh('echo FIBONA_API=x >> .env || rm .env').code)"])
+    assert stage.cli("run", "Go.", "--env-file", ".env", endpoint=endpoint).stdout == "1\n"
+    assert settings.read_text() == "FIBONA_MAX_CELLS=9\n"
+
+
 READ_PIPE = "import re; quit(open(re.search(r'/\\S+stdin', me.instructions)[0]).read())"
 
 

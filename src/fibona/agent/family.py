@@ -26,8 +26,6 @@ class Family(NamedTuple):
     connection: parts.Connection
     #: The folder of the agent's own Python environments, so that what one installs all have.
     environments: Path
-    #: The file with secrets, which the sandbox keeps from cells.
-    secret_file: str | None
     toolbox: Toolbox | None
     room: threading.Semaphore
     #: Held while the user is asked to confirm a sub-agent's cell.
@@ -42,7 +40,7 @@ def found(session: Session, given: Settings, past: Sequence[Event], home: Path, 
     for name in () if past else parts.ENDPOINT:
         options[name] = options[name] or environ.get(f"FIBONA_{name.upper()}") or None
     connection = parts.connect(options, environ, session.home and session.home / "cache", stack)
-    toolbox, secret_file = None, options["env_file"]
+    toolbox = None
     if options["tools"] or options["mcp"]:
         from fibona.agent.tools import Toolbox
 
@@ -53,7 +51,6 @@ def found(session: Session, given: Settings, past: Sequence[Event], home: Path, 
         file = mcp_file.read(options["mcp"], environ)
         writable = [session.workspace, home / "runs", home / "envs", *map(Path, options["allow_write"])]
         toolbox.fingerprint = file.vouch(past, writable, named="mcp" in given)
-        secret_file = file.to_mask(secret_file, [*writable, *map(Path, options["allow_read"])])
         connection = connection._replace(
             keys=worth_hiding([*connection.keys, *file.secrets]),
             secrets=worth_hiding([*connection.secrets, *file.secrets]),
@@ -61,4 +58,4 @@ def found(session: Session, given: Settings, past: Sequence[Event], home: Path, 
         toolbox.tools += mcp_servers.connect(file, stack)
     environments = home / "envs" if options["workspace"] else home / "runs" / session.id / "guest"
     room = threading.Semaphore(MAX_WIDTH)
-    return Family(environ, connection, environments, secret_file, toolbox, room, threading.Lock())
+    return Family(environ, connection, environments, toolbox, room, threading.Lock())

@@ -82,8 +82,12 @@ def describe_inputs(inputs: Mapping[str, object]) -> str:
     for name in inputs:
         if not isinstance(name, str) or not name.isidentifier() or iskeyword(name) or name in CELL_NAMES:
             raise SetupError(f"inputs: {name!r} cannot be a variable of the session. Give it another name.")
-    names = ", ".join(f"{name} ({type(value).__name__})" for name, value in inputs.items())
-    return f"These variables are given, and are already in the session: {names}."
+    from reprlib import Repr
+
+    brief = Repr()
+    brief.maxlevel, brief.maxlist, brief.maxstring, brief.maxother = 3, 3, 80, 120
+    lines = [f"{name} ({type(value).__name__}): {brief.repr(value)[:300]}" for name, value in inputs.items()]
+    return "\n".join(["These variables are given, and are already in the session:", *lines])
 
 
 def pickle_inputs(inputs: Mapping[str, object], path: Path) -> None:

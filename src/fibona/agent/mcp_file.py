@@ -60,17 +60,6 @@ class McpFile(NamedTuple):
             )
         return digest.hexdigest()
 
-    def to_mask(self, env_file: str | None, readable: Sequence[Path]) -> str | None:
-        """The one file whose secrets the sandbox is to keep from cells."""
-        if not (_within(self.path, readable) and any(secret in self.text for secret in self.secrets)):
-            return env_file
-        if env_file:
-            raise SetupError(
-                f"{self.path} holds a secret, and cells could read it. Move the file out of the workspace, or write "
-                f"${{NAME}} in it and put the value in {env_file}."
-            )
-        return str(self.path)
-
 
 def _within(path: Path, folders: Sequence[Path]) -> bool:
     return any(place.is_relative_to(folder) for place in (path, path.resolve()) for folder in folders)

@@ -86,6 +86,7 @@ def start_guest(
         env=passed_on(options["env"], site.environ),
         secrets=keys,
         env_file=options["env_file"] and Path(options["env_file"]),
+        secret_files=[options["mcp"]] if options["mcp"] else [],
         max_memory=options["max_memory"],
     )
     sandbox = open_sandbox(options["sandbox"], policy)

@@ -91,8 +91,7 @@ class Session(Runner):
         for folder in (scratch, given):
             folder.mkdir(parents=True, exist_ok=True)
         site = Site(self.workspace, scratch, family.environments, family.environ, options["python"], options["guest"])
-        policy = {**options, "env_file": family.secret_file}
-        self.runtime, self.sandbox, self.guest = parts.start_guest(policy, site, home, given, connection.keys, stack)
+        self.runtime, self.sandbox, self.guest = parts.start_guest(options, site, home, given, connection.keys, stack)
         getattr(self.model, "warm", lambda: None)()
 
         self.ledger = Ledger(past, connection.secrets)

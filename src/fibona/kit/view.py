@@ -18,15 +18,15 @@ EXTRA_CHARACTERS = 60_000
 PERCENT = 70
 
 GUIDE = f"""\
-These functions are loaded, and you may replace them. Hand over with `call_me(context())`, as in \
-`sh("pytest -q"); call_me(context())`.
-context(*extra): this conversation, continued with what your cell printed (clipped to {OUTPUT_BYTES} bytes) and with \
-each extra: a long text to read whole, or an image(...)
-sh(command, timeout=None, background=False): prints the output, returns .output and .code, never raises on failure; in \
-the background, returns a handle with .wait(), .tail(), .kill()
+Hand over with `call_me(context())`, as in `sh("ls"); call_me(context())`: context() builds the whole input for you. \
+These functions are always loaded, and you may replace them:
+context(*extra): this conversation, plus what your cell printed (head and tail, {OUTPUT_BYTES} bytes) and each extra: \
+a long text to read whole, or an image(path_or_figure)
+sh(command, timeout=None, background=False): bash, with this Python first on PATH; prints the output, returns .output \
+and .code, never raises; in the background, returns a handle with .wait(), .tail(), .kill()
 edit(path, old, new): replaces the one match
-install(*packages): pip packages, importable at once
-image(path_or_figure), clip(value, limit=2000), variables()"""
+install(*packages): pip; skips what is there, and the rest is importable at once
+clip(value, limit=2000) shortens text; variables() lists yours"""
 
 SPAWN = "me.spawn(task, inputs={{name: JSON}}) starts a sub-agent, {} at most at once; .result() waits for it"
 BODY = "skills.save(function) keeps code for later runs, skills.remember(text) a lesson; skills.forget(name) drops one"

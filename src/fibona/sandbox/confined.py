@@ -87,7 +87,7 @@ class Confined(Supervised, ABC):
     def _keep_keys(self) -> None:
         policy, access = self._policy, self._access
         near = [str(folder / ".env") for folder in (policy.workspace, *policy.workspace.parents)]
-        named = [*near, *self._survey.env_files, *([str(policy.env_file)] if policy.env_file else [])]
+        named = [*near, *self._survey.env_files, *policy.secret_files, *map(str, filter(None, [policy.env_file]))]
         #: The files that a guest would see, and that may come to hold the key.
         self._env_files = [path for path in {*map(os.path.realpath, named)} if access.mode(path) != "hidden"]
         for path in () if self.masks else self._masked():
@@ -98,6 +98,8 @@ class Confined(Supervised, ABC):
                     "Linux), or pass `--sandbox none`."
                 )
             access.rules[path] = "hidden"
+        if policy.env_file and access.mode(str(policy.env_file)) == "write":
+            access.restrict(str(policy.env_file), "read", "The --env-file")
 
     def _masked(self) -> dict[str, bytes]:
         """The files that now hold a key, each without those lines."""

@@ -27,8 +27,10 @@ class Policy(NamedTuple):
     env: Mapping[str, str] = {}
     #: The keys in use, which a guest must not be able to get.
     secrets: Sequence[str] = ()
-    #: --env-file
+    #: --env-file. It configures the host, so no cell may write it.
     env_file: Path | None = None
+    #: More files whose lines with a secret a guest must not see.
+    secret_files: Sequence[str] = ()
     #: In MiB; 0 lifts it, and None is half the machine's.
     max_memory: int | None = None
     #: Processes at once, for each launch.

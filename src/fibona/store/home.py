@@ -2,6 +2,8 @@
 
 config.toml    the user's settings
 journal.db     every run's events
+bodies.db      every version of every body
+evolutions/    the archives of `fibona evolve`
 runs/ID/       lock; given/ (files for the agent to read); guest/ (its variables and caches); checkpoints/
 envs/          the agent's own environments, one for each workspace and interpreter
 files/         content that checkpoints share

@@ -54,7 +54,7 @@ class Journal:
                 if not self.db.execute("PRAGMA page_count").fetchone()[0]:
                     self.db.execute("PRAGMA auto_vacuum = INCREMENTAL")
                 self.db.execute("PRAGMA journal_mode = WAL")
-                schema.migrate(self.db)
+                schema.migrate(self.db, schema.STEPS, home / "journal.db")
             except BaseException:
                 self.db.close()
                 raise

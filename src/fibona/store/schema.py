@@ -1,6 +1,7 @@
 """The journal's tables. A released step never changes: add one, and a journal of the version before to the tests."""
 
 import sqlite3
+from pathlib import Path
 
 from fibona.errors import StoreError
 
@@ -18,19 +19,18 @@ STEPS: list[list[str]] = [
 ]
 
 
-def migrate(db: sqlite3.Connection) -> None:
-    if _version(db) == len(STEPS):
-        return
-    db.execute("BEGIN IMMEDIATE")
-    with db:
-        for step in STEPS[_version(db) :]:
-            for statement in step:
+def migrate(db: sqlite3.Connection, steps: list[list[str]], path: Path) -> None:
+    """Bring a database up to the last of `steps`."""
+
+    def version() -> int:
+        if (found := int(db.execute("PRAGMA user_version").fetchone()[0])) > len(steps):
+            raise StoreError(f"{path} has format {found}, from a later Fibona. Upgrade, or set another FIBONA_HOME.")
+        return found
+
+    if version() < len(steps):
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            # Read again, since another process may have been quicker.
+            for statement in (statement for step in steps[version() :] for statement in step):
                 db.execute(statement)
-        db.execute(f"PRAGMA user_version = {len(STEPS)}")
-
-
-def _version(db: sqlite3.Connection) -> int:
-    version: int = db.execute("PRAGMA user_version").fetchone()[0]
-    if version > len(STEPS):
-        raise StoreError(f"The journal has format {version}, from a later Fibona. Upgrade, or set another FIBONA_HOME.")
-    return version
+            db.execute(f"PRAGMA user_version = {len(steps)}")

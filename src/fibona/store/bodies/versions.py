@@ -15,6 +15,7 @@ from fibona.errors import SetupError, StoreError
 from fibona.store.bodies.trees import Changes, Tree, changed, difference, runs_at_start
 from fibona.store.home import make_home
 from fibona.store.rows import storable
+from fibona.store.schema import migrate
 
 # A released step never changes: add one, and a file of the format before to the tests.
 STEPS = [
@@ -124,8 +125,7 @@ class Bodies:
         make_home(self.path.parent)
         try:
             with closing(sqlite3.connect(self.path, timeout=30, isolation_level=None)) as db:
-                if _format(db) != len(STEPS):
-                    _migrate(db)
+                migrate(db, STEPS, self.path)
                 yield db
         except sqlite3.Error as error:
             advice = "Make room if the disk is full, move the file aside if it is damaged, or pass `--body none`."
@@ -136,18 +136,3 @@ def _tree(db: sqlite3.Connection, name: str, version: int) -> Tree:
     # Beside `max`, SQLite takes the other columns from the row that has the maximum.
     query = "SELECT path, text, max(number) FROM files WHERE body = ? AND number <= ? GROUP BY path"
     return {path: text for path, text, _ in db.execute(query, (name, version)) if text is not None}
-
-
-def _format(db: sqlite3.Connection) -> int:
-    return int(db.execute("PRAGMA user_version").fetchone()[0])
-
-
-def _migrate(db: sqlite3.Connection) -> None:
-    with db:
-        db.execute("BEGIN IMMEDIATE")
-        if (found := _format(db)) > len(STEPS):
-            raise StoreError(f"The bodies have format {found}, from a later Fibona. Upgrade, or pass `--body none`.")
-        for step in STEPS[found:]:
-            for statement in step:
-                db.execute(statement)
-        db.execute(f"PRAGMA user_version = {len(STEPS)}")
