@@ -1,0 +1,209 @@
+"""What an exported script runs on: a real session, whose cells are given and whose model is a recording.
+
+Scripts that users keep import `Replay` from here, so its name and its arguments stay as they are.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from argparse import ArgumentParser
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, NoReturn
+
+from fibona.agent import Session
+from fibona.agent.delivery import Delivery
+from fibona.agent.runner import Caller, finish
+from fibona.agent.settings import CHOICES, checked
+from fibona.core import events
+from fibona.core.cancel import Cancel
+from fibona.core.ports import Watcher
+from fibona.core.records import Completion, Item, Origin, Prompt, Submission, Usage
+from fibona.errors import CellError, FibonaError, InputRefused
+from fibona.store.bodies import Bodies, body_name
+from fibona.store.home import find_home
+from fibona.ui.escapes import harmless
+from fibona.ui.words import counted, result_text
+
+#: The other kinds of failure are about the loop, which a replay does not have.
+FAULTS = ("raised", "timed out", "crashed", "was cut off")
+
+
+def _tell(text: str) -> None:
+    print(harmless(text), file=sys.stderr, flush=True)
+
+
+class Step(NamedTuple):
+    messages: list[events.Message]
+    cell: Submission
+    failed: str | None
+    skip: str | None
+
+
+class Recording:
+    """Implements the `Model` port."""
+
+    def __init__(self, name: str, replies: Sequence[Item]) -> None:
+        self.name, self.cell = name, 0
+        self._lock = threading.Lock()
+        self._wakes: dict[int, deque[Item]] = defaultdict(deque)
+        self._by_input: dict[str, deque[Item]] = defaultdict(deque)
+        self._by_cell: dict[int, list[Item]] = defaultdict(list)
+        self._used: set[int] = set()
+        for reply in replies:
+            if "input" in reply:
+                self._by_input[reply["input"]].append(reply)
+                self._by_cell[reply["cell"]].append(reply)
+            else:
+                self._wakes[reply["cell"]].append(reply)
+        self.system = ""
+
+    def complete(self, prompt: Prompt, watcher: Watcher, cancel: Cancel) -> Completion:
+        with self._lock:
+            queue = self._wakes[self.cell] if prompt.system == self.system else self._like(prompt)
+            reply = queue.popleft() if queue else {"refused": "The run recorded no reply for this call."}
+            self._used.add(id(reply))
+        if "refused" in reply:
+            raise InputRefused(reply["refused"])
+        return Completion(reply["output"], reply["usage"], 0)
+
+    def _like(self, prompt: Prompt) -> deque[Item]:
+        if same := self._by_input[prompt.transcript.digest.hex()]:
+            return same
+        # It stays where it is too, for the thread that may yet ask with its very input.
+        if spare := deque(reply for reply in self._by_cell[self.cell] if id(reply) not in self._used):
+            _tell("call_llm_api has another input than it had then, so the recorded reply may not fit.")
+        return spare
+
+    def cost(self, model: str, usage: Usage) -> float:
+        return 0
+
+    def window(self) -> int:
+        return 1 << 30
+
+
+class Rerun(Session):
+    def bind(self, folder: Path) -> None:
+        """Bind the variables that were given to the first run, each before the cell that first had it."""
+        Delivery(self, folder)
+
+    def play(self, messages: Sequence[events.Event], cell: Submission) -> events.CellEnded:
+        def job(caller: Caller) -> Any:
+            with self._taking_turn(caller, lambda: list(messages)):
+                self.loop.run(cell)
+
+        finish(job, self._show)
+        end = self.ledger.cells[-1].end
+        assert end is not None
+        return end
+
+    @staticmethod
+    def _show(event: events.Event) -> None:
+        if isinstance(event, events.Output):
+            print(harmless(event.text, colour=True) if sys.stdout.isatty() else event.text, end="", flush=True)
+
+
+class Replay:
+    def __init__(self, run: str, model: str, folder: str, **settings: Any) -> None:
+        """`folder` is the workspace that the run had."""
+        self._run, self._model, self._folder, self._settings = run, model, Path(folder), settings
+        self._steps: list[Step] = []
+        self._messages: list[events.Message] = []
+        self._answers: deque[str] = deque()
+
+    def message(self, kind: Any, text: str, about: str = "") -> None:
+        """Words of the user's, for the next cell."""
+        self._messages.append(events.Message(kind, text, 0, about))
+
+    def cell(
+        self,
+        code: str,
+        *,
+        summary: str = "",
+        origin: Origin = "model",
+        by: int | None = None,
+        failed: str | None = None,
+        skip: str | None = None,
+    ) -> None:
+        cell = Submission(code.removeprefix("\n").removesuffix("\n"), summary, origin, by)
+        self._steps.append(Step(self._messages, cell, failed, skip))
+        self._messages = []
+
+    def main(self, replies: Sequence[Item]) -> int:
+        """Return the exit code: 1 if a cell that worked then fails now."""
+        parser = ArgumentParser(description=f"Do run {self._run} again, without a model.", allow_abbrev=False)
+        parser.add_argument("--workspace", metavar="FOLDER", default=".", help="default: the current folder")
+        parser.add_argument("--keep-going", action="store_true", help="go on after a cell that newly fails")
+        parser.add_argument("--python", metavar="PATH", help="the Python of cells")
+        parser.add_argument("--sandbox", choices=CHOICES["sandbox"], help="default: as in the run")
+        flags = {name: value for name, value in vars(parser.parse_args()).items() if value is not None}
+        keep_going, model = flags.pop("keep_going"), Recording(self._model, replies)
+        getattr(sys.stdout, "reconfigure", dict)(errors="backslashreplace")
+        home = find_home(os.environ)
+        given = home / "runs" / self._run / "given"
+        own = {"model": model, "journal": None, "on_input": self._answer, "max_tokens": 0}
+        try:
+            with Rerun(checked({**self._available(home, given), **flags, **own}), chat=True) as session:
+                session.bind(given)
+                session.calls.services["spawn"] = _no_sub_agents
+                model.system = session.me.system()
+                return self._play(session, model, keep_going)
+        except FibonaError as error:
+            _tell(f"The replay cannot go on. {error}")
+            return 2
+        except KeyboardInterrupt:
+            return 130
+
+    def _available(self, home: Path, given: Path) -> dict[str, Any]:
+        """The run's settings, less what this machine lacks. The body is a copy, so that a replay never changes it."""
+        settings = dict(self._settings)
+
+        def here(entry: str, name: str) -> bool:
+            if not (found := entry in os.environ if name == "env" else os.sep not in entry or os.path.exists(entry)):
+                _tell(f"The run had {entry} ({name}), which is not here. Going on without it.")
+            return found
+
+        for name in ("env", "allow_read", "allow_write"):
+            settings[name] = [entry for entry in settings.get(name, []) if here(entry, name)]
+        for name in ("python", "mcp"):
+            if isinstance(settings.get(name), str) and not here(settings[name], name):
+                del settings[name]
+        settings["allow_read"] += [given] * given.is_dir()
+        if isinstance(body := settings.get("body", "none"), str) and (named := body_name(body, self._folder)):
+            settings["body"] = dict(Bodies(home).read(named)) if home.is_dir() else {}
+        return settings
+
+    def _play(self, session: Rerun, model: Recording, keep_going: bool) -> int:
+        broken = 0
+        for n, (messages, cell, failed, skip) in enumerate(self._steps):
+            _tell(f"cell {n}: {f'left out, since {skip}' if skip else ' '.join(cell.summary.split())}".rstrip(": "))
+            model.cell, self._answers = n, deque(message.text for message in messages if message.kind == "answer")
+            said = [message for message in messages if message.kind != "answer"]
+            # A cell that is left out keeps its number, for `history`.
+            end = session.play(said, cell._replace(code="") if skip else cell)
+            if end.failure in FAULTS and failed in FAULTS:
+                _tell(f"cell {n} {end.failure}, and it failed in the run too.")
+            elif end.failure in FAULTS:
+                _tell(f"{end.error}\ncell {n} {end.failure}, which it did not in the run.")
+                broken += 1
+                if not keep_going:
+                    _tell("Later cells count on it, so the replay stops. Edit the cell, or pass --keep-going.")
+                    return 1
+            elif end.quit and end.quit["result"] is not None and not failed:
+                Rerun._show(events.Output(n, f"{result_text(end.quit['result'])}\n"))
+        _tell(
+            f"Replayed {counted(len(self._steps), 'cell')}" + f", of which {broken} newly failed" * bool(broken) + "."
+        )
+        return int(bool(broken))
+
+    def _answer(self, question: str) -> str:
+        if not self._answers:
+            raise EOFError
+        return self._answers.popleft()
+
+
+def _no_sub_agents(_: object) -> NoReturn:
+    raise CellError("A replay has no sub-agents. Each is a run of its own: export it, and put its result here.")

@@ -1,0 +1,84 @@
+"""The `py` export is run as a user would run it: in another folder, with no model and no key."""
+
+import subprocess
+import sys
+
+from stage import ON
+
+from fibona.core.cancel import Cancel
+from fibona.testing import Cell, Say, ScriptedModel
+from fibona.ui.export import export
+
+
+def replay(stage, events, *flags, edit=lambda script: script):
+    script = stage.write("again.py", edit(export(events, "py")), stage.folder)
+    (stage.folder / "elsewhere").mkdir(exist_ok=True)
+    command = [sys.executable, script, *flags]
+    return subprocess.run(command, cwd=stage.folder / "elsewhere", capture_output=True, text=True, timeout=120)
+
+
+def test_the_script_does_the_work_again_through_errors_a_timeout_and_a_crash(stage):
+    cells = iter(
+        [
+            Cell(f"sh('echo one > a.txt'); edit('a.txt', 'one', '''two'''); \"\"\"x\"\"\"; {ON}", "Both quotes"),
+            f"import asyncio\nawait asyncio.sleep(0)\n!echo three >> a.txt\nme.notes = input('Who?'); {ON}",
+            "from concurrent.futures import ThreadPoolExecutor\n"
+            f"loud = list(ThreadPoolExecutor(4).map(lambda w: call_llm_api(w).output_text, 'abcdefgh')); {ON}",
+            "kept = 1\n1 / 0",
+            "kept += 1\nwhile True: pass",
+            "import os; os._exit(9)",
+            "quit([open('a.txt').read(), ''.join(loud), kept, me.task, me.notes, history[1].summary, history[1].by, len(history)])",
+        ]
+    )
+    model = ScriptedModel(lambda request: next(cells) if request.system else Say(request.entries[-1].text.upper()))
+    run = stage.play(model, cell_timeout=2, on_input=lambda question: "Ada")
+    assert run.result == ["two\nthree\n", "ABCDEFGH", 2, "Do the task.", "Ada", "Both quotes", 1, 10]
+
+    again = replay(stage, run.events)
+
+    assert again.returncode == 0, again.stderr
+    assert again.stdout.endswith('["two\\nthree\\n", "ABCDEFGH", 2, "Do the task.", "Ada", "Both quotes", 1, 10]\n')
+    assert (stage.folder / "elsewhere/a.txt").read_text() == "two\nthree\n"
+    for line in ("(raised): cell 4.", "(timed out): cell 6.", "(crashed): cell 8."):
+        assert f"# Failed {line}" in export(run.events, "py")
+
+
+def test_several_turns_are_replayed_but_not_what_the_user_refused_or_interrupted(stage):
+    endless = "import time; open('stopped', 'w'); print('going'); time.sleep(600)"
+    replies = ["open('refused', 'w')", "quit(sum(numbers))", endless, Say("Stopped."), "quit([me.task, mine])"]
+    events, cancel = [], Cancel()
+
+    def watch(event):
+        events.append(event)
+        if event.type == "output" and "going" in event.text:
+            cancel.set()
+
+    def confirm(cell):
+        return "No." if "refused" in cell.code else cell
+
+    with stage.agent(ScriptedModel(replies), env={"TOKEN": "s3cret-value"}).session(confirm=confirm) as session:
+        session.run("Add them.", inputs={"numbers": [1, 2, 3]}, on_event=watch)
+        session.run("Wait.", on_event=watch, cancel=cancel)
+        session.run("Never mind.", on_event=watch)
+        session.execute("mine = 7", watch)
+        session.run("Last.", on_event=watch)
+
+    again = replay(stage, events)
+
+    assert (again.returncode, again.stdout) == (0, '6\nStopped.\n["Last.", 7]\n'), again.stderr
+    assert not list((stage.folder / "elsewhere").iterdir())
+    assert again.stderr.count("left out") == 2
+    assert "s3cret-value" not in export(events, "py")
+
+
+def test_a_cell_that_newly_fails_stops_the_script_and_a_changed_question_is_pointed_out(stage):
+    stage.write("data.txt", "old")
+    replies = [f"r = call_llm_api(open('data.txt').read()); {ON}", Say("Read."), "open('later', 'w'); quit()"]
+    run = stage.play(replies)
+
+    again = replay(stage, run.events)
+    assert again.returncode == 1 and "FileNotFoundError" in again.stderr and "--keep-going" in again.stderr
+    assert not (stage.folder / "elsewhere/later").exists()
+
+    again = replay(stage, run.events, edit=lambda script: script.replace("open('data.txt').read()", "'new'", 1))
+    assert again.returncode == 0 and "may not fit" in again.stderr
