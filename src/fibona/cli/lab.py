@@ -260,7 +260,12 @@ def evolve(arguments: Namespace) -> int:
         print(evolution.final["text"])
     say(f"Spent {_spent(work.purse)} in all. The report is {folder / 'report.html'}.")
     if evolution.best:
-        say(f"Your body is unchanged. To take the best: fibona body import {shlex.quote(f'{folder}/best')}")
+        whose = [f"--{name}={value}" for name in ("body", "workspace") if (value := getattr(arguments, name))]
+        whose = [
+            word for word in whose if not (word.startswith("--body") and (os.sep in word or word == "--body=none"))
+        ]
+        command = shlex.join(["fibona", "body", "import", "--replace", str(folder / "best"), *whose])
+        say(f"Your body is unchanged. To take candidate {evolution.best}: {command}")
     return _exit_code(stopped)
 
 

@@ -58,5 +58,7 @@ def fewest_wins(alpha: float) -> int:
 def detectable(tasks: int, repeats: int, alpha: float) -> float:
     """The gain that is found four times in five, even if every attempt is as noisy as a tossed coin."""
     normal, attempts = NormalDist(), tasks * repeats
-    noisy = (normal.inv_cdf(1 - alpha) + normal.inv_cdf(0.8)) * sqrt(0.5 / attempts) + 1 / attempts
+    noisy = (normal.inv_cdf(1 - alpha) + normal.inv_cdf(0.8)) * sqrt(
+        0.5 / attempts
+    ) + 1.5 / attempts  # The test is discrete.
     return min(max(noisy, fewest_wins(alpha) / tasks), 1)

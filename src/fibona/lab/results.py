@@ -5,7 +5,9 @@ from __future__ import annotations
 import fcntl
 import json
 import os
+import re
 import threading
+from codecs import BOM_UTF8
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,7 +16,6 @@ from typing import Self
 from fibona.core.records import Json, Usage, usage
 from fibona.errors import SetupError, StoreError
 from fibona.lab.archive import replace_file
-from fibona.lab.tasks import json_lines
 
 Key = tuple[str, str | None, int]
 
@@ -80,15 +81,17 @@ class Results:
 
     def _load(self) -> None:
         self._file.seek(0)
-        whole, newline, last = self._file.read().rpartition(b"\n")
-        if last.startswith(b'{"id": ') and b'"status": ' in whole + last and not last.rstrip().endswith(b"}"):
-            self._file.truncate(len(whole + newline))  # A crash or a full disk cut this line short.
-            last = b""
-        for number, fields in json_lines(self.path):
+        *lines, last = self._file.read().removeprefix(BOM_UTF8).split(b"\n")
+        for number, line in enumerate([*lines, last], 1):
             try:
-                self._keep(Outcome(**fields))
-            except TypeError:
-                raise SetupError(f"{self.path}, line {number} is not a result. Name another --out.") from None
+                if line.strip():
+                    self._keep(Outcome(**json.loads(line)))
+            except (ValueError, TypeError, RecursionError):
+                # A crash or a full disk can cut the last line short.
+                if number <= len(lines) or not (self._lines or re.match(rb'{"id": .*, "status": .*[^}]$', last)):
+                    raise SetupError(f"{self.path}, line {number} is not a result. Name another --out.") from None
+                self._file.truncate(self._file.tell() - len(last))
+                return
         self._file.write(b"\n" * bool(last))
 
     def _keep(self, outcome: Outcome) -> None:

@@ -46,7 +46,7 @@ def digest_of(*values: Json) -> str:
 def read_tasks(file: PathLike, *, checked: bool = False) -> list[Task]:
     """All of them or none, so that a mistake on the last line costs nothing. If `checked`, each needs a `check`."""
     path, tasks, contents = Path(file).expanduser(), dict[str, Task](), cache(_contents)
-    for number, fields in json_lines(path):
+    for number, fields in _objects(path):
         try:
             task = _task(fields, number, path.parent, contents)
             if str(task.id) in tasks:
@@ -61,7 +61,7 @@ def read_tasks(file: PathLike, *, checked: bool = False) -> list[Task]:
     return list(tasks.values())
 
 
-def json_lines(path: Path) -> Iterator[tuple[int, dict[str, Json]]]:
+def _objects(path: Path) -> Iterator[tuple[int, dict[str, Json]]]:
     try:
         with open(path, encoding="utf-8-sig") as file:
             for number, line in enumerate(file, 1):
