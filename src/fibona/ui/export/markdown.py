@@ -40,8 +40,12 @@ def passage(entry: Said | Note) -> str:
 
 def fenced(text: str, language: str = "text") -> str:
     text = harmless(text).rstrip("\n")  # First, since dropping a colour can join two runs of backticks.
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    fence = fence_for(text)
     return f"{fence}{language}\n{text}\n{fence}"
+
+
+def fence_for(text: str) -> str:
+    return "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
 
 
 def _cell(cell: Cell, language: str) -> Iterator[str]:

@@ -64,7 +64,7 @@ class Recording:
     def complete(self, prompt: Prompt, watcher: Watcher, cancel: Cancel) -> Completion:
         with self._lock:
             queue = self._wakes[self.cell] if prompt.system == self.system else self._like(prompt)
-            reply = queue.popleft() if queue else {"refused": "The run recorded no reply for this call."}
+            reply: Item = queue.popleft() if queue else {"refused": "The run recorded no reply for this call."}
             self._used.add(id(reply))
         if "refused" in reply:
             raise InputRefused(reply["refused"])
@@ -138,6 +138,7 @@ class Replay:
         parser.add_argument("--workspace", metavar="FOLDER", default=".", help="default: the current folder")
         parser.add_argument("--keep-going", action="store_true", help="go on after a cell that newly fails")
         parser.add_argument("--python", metavar="PATH", help="the Python of cells")
+        parser.add_argument("--mcp", metavar="FILE", help="MCP servers, which run outside the sandbox")
         parser.add_argument("--sandbox", choices=CHOICES["sandbox"], help="default: as in the run")
         flags = {name: value for name, value in vars(parser.parse_args()).items() if value is not None}
         keep_going, model = flags.pop("keep_going"), Recording(self._model, replies)
@@ -168,9 +169,8 @@ class Replay:
 
         for name in ("env", "allow_read", "allow_write"):
             settings[name] = [entry for entry in settings.get(name, []) if here(entry, name)]
-        for name in ("python", "mcp"):
-            if isinstance(settings.get(name), str) and not here(settings[name], name):
-                del settings[name]
+        if "python" in settings and not here(settings["python"], "python"):
+            del settings["python"]
         settings["allow_read"] += [given] * given.is_dir()
         if isinstance(body := settings.get("body", "none"), str) and (named := body_name(body, self._folder)):
             settings["body"] = dict(Bodies(home).read(named)) if home.is_dir() else {}

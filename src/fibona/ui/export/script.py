@@ -10,8 +10,9 @@ from fibona.core.records import Item, Json
 from fibona.ui.export.story import Story, one_line
 
 #: The settings that decide what a cell can do. The model, the limits and the check have no part in a replay.
+#: Nor has `mcp`: its commands run outside the sandbox, and a cell may have rewritten them.
 CARRIED = (
-    *("runtime", "guest", "python", "instructions", "allow_model", "body", "mcp", "cell_timeout", "max_memory"),
+    *("runtime", "guest", "python", "instructions", "allow_model", "body", "cell_timeout", "max_memory"),
     *("sandbox", "no_network", "read_only", "allow_read", "allow_write"),
 )
 PREFACE = '''\
@@ -78,6 +79,8 @@ def _caveats(past: Sequence[events.Event], ledger: Ledger, skips: dict[int, str]
     yield from (f"Not replayed: cell {n}, since {why}." for n, why in sorted(skips.items()))
     if any(isinstance(event, events.Notice) and event.kind == "spawn" for event in past):
         yield "Not replayed: sub-agents, so `me.spawn` raises. Each is a run of its own, which can be exported."
+    if ledger.started and ledger.started.settings.get("mcp"):
+        yield "Not started: the run's MCP servers. To call them again, pass `--mcp FILE`."
     if any(message.about for message in ledger.dialogue):
         yield "Not in this file: files and variables that came with a task. They are read from the run's journal."
 
