@@ -3,13 +3,17 @@
 With `--time`, it instead measures how long the page takes to open a long run and a long list of runs.
 """
 
+import os
 import sys
 import tempfile
 import time
 from argparse import ArgumentParser
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
+from subprocess import DEVNULL, PIPE, Popen
 
 from playwright.sync_api import Browser
 
@@ -62,6 +66,18 @@ def screenshot(browser: Browser, home: Path, workspace: Path, width: int, scheme
         page.screenshot(path=out)
 
 
+@contextmanager
+def fibona_serve(home: Path, workspace: Path) -> Iterator[str]:
+    # A model is named only so that none is looked for. No run starts, so it is never called.
+    command = [sys.executable, "-m", "fibona", "serve", "--model", "none", "--base-url", "http://model.invalid"]
+    environ = {**os.environ, "FIBONA_HOME": str(home)}
+    with Popen(command, cwd=workspace, env=environ, stdout=PIPE, stderr=DEVNULL, text=True) as server:
+        try:
+            yield server.stdout.readline().strip()
+        finally:
+            server.terminate()
+
+
 def time_opening(browser: Browser, home: Path, workspace: Path) -> None:
     def reply(request: object) -> Cell:
         return Cell("total = sum(range(1000))\nprint('the total is', total)\ncall_me(context())", "Add up", "On I go.")
@@ -85,9 +101,9 @@ def time_opening(browser: Browser, home: Path, workspace: Path) -> None:
         times = []
         for _ in range(TRIES):
             # Both anew, so that nothing is cached.
-            with serving(home) as server, browser.new_page() as page:
+            with fibona_serve(home, workspace) as url, browser.new_page() as page:
                 began = time.perf_counter()
-                page.goto(f"{server.access.url}#/{route}", wait_until="commit")
+                page.goto(f"{url}#/{route}", wait_until="commit")
                 page.wait_for_function("sign => document.querySelector(sign)", arg=sign)
                 times.append(time.perf_counter() - began)
         print(f"{name}: median {median(times):.2f} s, from {min(times):.2f} to {max(times):.2f}")

@@ -5,10 +5,13 @@ import json
 from playwright.sync_api import expect
 from stage import ON
 
+from fibona.agent import Session
 from fibona.agent.archive import Archive
 from fibona.agent.demo import DRAW, READ, SALES
 from fibona.lab.archive import Candidate, Evolution, folder_of, save_evolution
+from fibona.lab.attempt import PARENT
 from fibona.testing import Cell, ScriptedModel
+from fibona.ui.export import FORMATS
 
 
 def sales_run(stage):
@@ -51,6 +54,19 @@ def test_a_run_reads_as_a_notebook_and_a_wake_shows_exactly_what_was_sent(stage,
     expect(page.locator(".new img")).to_be_visible()
     page.keyboard.press("Escape")
     expect(page.get_by_role("link", name="Wake 4")).to_be_focused()
+
+
+def test_every_export_can_be_downloaded(stage, serve, page):
+    run = stage.play(["print('take me along')\nquit()"])
+    page.goto(f"{serve()}#/runs/{run.run}")
+    page.get_by_text("Export").click()
+    expect(page.locator(".menu a")).to_have_count(len(FORMATS))
+
+    for link, ending in zip(page.locator(".menu a").all(), FORMATS.values(), strict=True):
+        with page.expect_download() as download:
+            link.click()
+        assert download.value.suggested_filename == f"fibona-{run.run}{ending}"
+        assert "take me along" in download.value.path().read_text()
 
 
 def test_a_wake_that_rewrites_its_input_shows_a_diff(stage, serve, page):
@@ -138,10 +154,14 @@ def test_the_self_stands_beside_the_body_with_its_versions(stage, serve, page):
 
 
 def test_an_evolution_is_a_family_tree(stage, serve, page):
+    with Session(stage.agent(ScriptedModel(["quit()"]), body={}).settings, parent=PARENT) as proposal:
+        proposal.run("Propose a change.")
     candidates = [
         Candidate(0, None, {}, "The start", verdict="start", score=0.4),
         Candidate(1, 0, {"lessons.md": "- Test first.\n"}, "Test first", verdict="kept", score=0.8, cost=0.01),
-        Candidate(2, 1, {"lessons.md": "- Guess.\n"}, "Guess", verdict="rejected", reason="It passes fewer.", score=0),
+        Candidate(
+            2, 1, {"lessons.md": "- Guess.\n"}, "Guess", verdict="rejected", reason="It passes fewer.", run=proposal.id
+        ),
     ]
     folder_of(stage.home, "e1").mkdir(parents=True)
     save_evolution(stage.home, Evolution("e1", "chores.jsonl", "scripted", 0, {"train": ["a"]}, candidates, best=1))
@@ -152,6 +172,11 @@ def test_an_evolution_is_a_family_tree(stage, serve, page):
     page.locator(".family ul ul ul").get_by_role("link", name="Guess").click()
     expect(page.get_by_text("It passes fewer.")).to_be_visible()
     expect(page.locator(".diff .removed")).to_have_text("-- Test first.")
+    page.get_by_role("link", name="the run that proposed it").click()
+    expect(page.locator("h1")).to_have_text("Propose a change.")
+    expect(page.locator(".about a, textarea:visible")).to_have_count(0)
+    page.get_by_role("link", name="Self and body").click()
+    expect(page.get_by_text("No lasting body")).to_be_visible()
 
 
 def test_it_fits_a_phone_and_follows_the_choice_of_light_or_dark(stage, serve, page):

@@ -15,11 +15,13 @@ from fibona.core import events
 from fibona.core.records import Json
 from fibona.errors import SetupError
 from fibona.lab.archive import list_evolutions, read_evolution
+from fibona.lab.attempt import PARENT as LAB
 from fibona.store.bodies import Bodies, body_name
 from fibona.store.journal import Reader, Run
 from fibona.testing import ScriptedModel
 from fibona.ui import words
 from fibona.ui.escapes import harmless
+from fibona.ui.export import FORMATS, export
 from fibona.ui.web import growth, markup, wakes
 from fibona.ui.web.notebook import Notebook
 from fibona.ui.web.pilot import Pilot
@@ -147,6 +149,8 @@ class Api:
         last = notebook.events[-1]
         return {
             **_row(run),
+            "parent": None if run.parent == LAB else run.parent,
+            "has_user": run.parent is None,
             "sandbox": notebook.started.sandbox,
             "figures": [
                 ["Cells", f"{len(notebook.places):,}"],
@@ -195,11 +199,19 @@ class Api:
     def request_as_sent(self, id: str, number: str, given: Given) -> Json:
         return spelled_out(self._request(id, number).ledger().transcripts.prompts[int(number)])
 
+    @route("GET", "runs/*/export/*")
+    def download(self, id: str, format: str, given: Given) -> File:
+        run, notebook = self._open(id)
+        text = export(notebook.events, format)
+        # Never as a page of this origin, where it would be next to the token.
+        return File(text.encode(), "application/octet-stream", f"fibona-{run.id}{FORMATS[format]}")
+
     @route("GET", "runs/*/self")
     def self_(self, id: str, given: Given) -> Json:
         run, notebook = self._open(id)
         start, kept = notebook.started, notebook.ledger().kept
         facts = {"Identity": start.identity, "Before": start.former, "Model": start.model}
+        body = start.settings.get("body")
         facts["Lowest effort"] = start.settings.get("min_effort")
         return {
             "head": self._head(run, notebook),
@@ -207,7 +219,7 @@ class Api:
             "system": start.system,
             "tool": markup.data(start.tool),
             "kept": [[f"me.{name}", kept[name]] for name in ("notes", "guidance", "wake_cell") if kept.get(name)],
-            "body": body_name(start.settings.get("body") or "none", start.workspace),
+            "body": body_name(body, start.workspace) if isinstance(body, str) else None,
         }
 
     @route("GET", "bodies")
@@ -247,7 +259,7 @@ class Api:
         """With `text`, answer, steer or give the next task. Without, resume. `limits` are set anew."""
         (run, notebook), text = self._open(id), _text(given)
         if run.parent:
-            raise SetupError(f"This is a sub-agent, which has no user. Speak to its parent, {run.parent}.")
+            raise SetupError("A sub-agent or a task of a suite has no user. Speak to the run that started it.")
         if not isinstance(limits := given.get("limits", {}), dict) or limits.keys() - set(LIMITS):
             raise SetupError(f"`limits` takes only {', '.join(LIMITS)}.")
         settings = {name: value for name, value in self._setup.resumed.items() if name not in FOR_NEW_RUNS}

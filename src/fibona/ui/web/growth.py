@@ -56,19 +56,11 @@ def family(evolution: Evolution, chosen: int | None) -> dict[str, Json]:
     return {
         **overview(evolution),
         "best": evolution.best,
-        "final": evolution.final and _final(evolution.final),
+        "final": evolution.final and evolution.final["text"],
         "chosen": shown.id,
         "candidates": [_candidate(candidate) for candidate in evolution.candidates],
         "changes": changes({} if shown.parent is None else by_id[shown.parent].tree, shown.tree),
     }
-
-
-def _final(final: Mapping[str, Json]) -> str:
-    low, high = (f"{100 * end:+.1f}" for end in final["interval"])
-    return (
-        f"On the test tasks, which chose nothing, the start passes {final['a']['pass_rate']:.0%} and the best "
-        f"{final['b']['pass_rate']:.0%}: {100 * final['gain']:+.1f} points (95% interval {low} to {high})."
-    )
 
 
 def _candidate(candidate: Candidate) -> dict[str, Json]:

@@ -66,6 +66,9 @@ class Handler(BaseHTTPRequestHandler):
             self._refuse(HTTPStatus.NOT_FOUND, error)
         except FibonaError as error:
             self._refuse(HTTPStatus.BAD_REQUEST, error)
+        except Exception as error:
+            self._refuse(HTTPStatus.INTERNAL_SERVER_ERROR, f"Fibona failed with {error!r}. Its terminal has the rest.")
+            raise
 
     do_POST = do_GET
 
@@ -99,7 +102,7 @@ class Handler(BaseHTTPRequestHandler):
             raise SetupError('The body must be a JSON object, such as {"text": "..."}.')
         return body
 
-    def _refuse(self, status: HTTPStatus, error: Exception) -> None:
+    def _refuse(self, status: HTTPStatus, error: Exception | str) -> None:
         self._send(status, File(str(error).encode(errors="backslashreplace"), "text/plain; charset=utf-8"))
 
     def _send(self, status: HTTPStatus, file: File, **more: str) -> None:

@@ -40,11 +40,11 @@ export function controls(run, onSent) {
   });
   const drawLimits = redrawn(limits, (values) => values && limitFields(values));
 
-  function update({ status, flight, parent, limits: values, note: demo }) {
+  function update({ status, flight, has_user: hasUser, limits: values, note: demo }) {
     const ended = status === "done" || status === "failed" ? "finished" : "stopped";
     const state = status === "running" ? (flight?.asking ? "asking" : "working") : ended;
-    const elsewhere = status === "running" && !flight && !parent;
-    form.hidden = elsewhere || Boolean(parent) || Boolean(demo && state === "finished");
+    const elsewhere = status === "running" && !flight && hasUser;
+    form.hidden = elsewhere || !hasUser || Boolean(demo && state === "finished");
     form.dataset.state = state;
     label(...LABELS[state]);
     drawButtons(state);
