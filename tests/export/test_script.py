@@ -1,10 +1,12 @@
 """The `py` export is run as a user would run it: in another folder, with no model and no key."""
 
+import re
 import subprocess
 import sys
 
-from stage import ON
+from stage import ON, told
 
+from fibona.agent.archive import Archive
 from fibona.core.cancel import Cancel
 from fibona.testing import Cell, Say, ScriptedModel
 from fibona.ui.export import export
@@ -82,3 +84,22 @@ def test_a_cell_that_newly_fails_stops_the_script_and_a_changed_question_is_poin
 
     again = replay(stage, run.events, edit=lambda script: script.replace("open('data.txt').read()", "'new'", 1))
     assert again.returncode == 0 and "may not fit" in again.stderr
+
+
+def test_a_run_with_piped_input_and_a_body_that_stopped_at_a_limit_is_replayed_as_far_as_it_got(stage):
+    save = "def double(text):\n    'Twice.'\n    return text * 2\nskills.save(double); quit()"
+    assert stage.cli("run", "Learn.", endpoint=stage.endpoint([save])).returncode == 0
+
+    def read(request):
+        path = re.search(r"\S+/given/[\w.-]*\w", told(request))[0]
+        return f"open('out', 'w').write(skills.double(open({path!r}).read())); {ON}; open('beyond', 'w')"
+
+    replies = [lambda request: Cell(read(request)).using(1000, 1000)]
+    assert (
+        stage.cli("run", "Use it.", "--max-tokens", 1500, input="ab", endpoint=stage.endpoint(replies)).returncode == 3
+    )
+
+    with Archive() as archive:
+        again = replay(stage, archive.journal.events(archive.journal.find(None, stage.workspace)))
+    assert again.returncode == 0, again.stderr
+    assert {path.name: path.read_text() for path in (stage.folder / "elsewhere").iterdir()} == {"out": "abab"}
