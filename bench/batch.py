@@ -33,7 +33,7 @@ def measure(reply: Cell, tasks: int, jobs: int) -> str:
         Path(folder, "tasks.jsonl").write_text("".join(json.dumps({"task": f"Task {n}"}) + "\n" for n in range(tasks)))
         command = [sys.executable, "-m", "fibona", "batch", "tasks.jsonl", "--out", "out.jsonl", "--jobs", str(jobs)]
         command += ["--model", "scripted", "--base-url", endpoint.url]
-        began, host_peak, peak = time.perf_counter(), 0.0, 0.0
+        began, before, host_peak, peak = time.perf_counter(), sum(os.times()[2:4]), 0.0, 0.0
         host = psutil.Popen(
             command, cwd=folder, env=os.environ | {"FIBONA_HOME": f"{folder}/home"}, stderr=subprocess.DEVNULL
         )
@@ -44,12 +44,13 @@ def measure(reply: Cell, tasks: int, jobs: int) -> str:
                 host.wait(0.5)
         seconds = time.perf_counter() - began
         done = sum(json.loads(line)["status"] == "done" for line in Path(folder, "out.jsonl").read_text().splitlines())
-    return f"{done} of {tasks} | {seconds:.1f} | {host_peak:.0f} | {peak:.0f}"
+    processor = sum(os.times()[2:4]) - before
+    return f"{done} of {tasks} | {seconds:.1f} | {processor:.1f} | {host_peak:.0f} | {peak:.0f}"
 
 
 if __name__ == "__main__":
     tasks, jobs = [*map(int, sys.argv[1:]), *(200, 50)[len(sys.argv) - 1 :]]
-    print(f"| The second is spent in | Done | Seconds (at best {-(-tasks // jobs)}) | Host, MiB | All, MiB |")
-    print("|---" * 5 + "|")
+    print(f"| The second is spent in | Done | Seconds | Processor seconds | Host, MiB | All, MiB |")
+    print("|---" * 6 + "|")
     for name, reply in REPLIES.items():
         print(f"| {name} | {measure(reply, tasks, jobs)} |", flush=True)

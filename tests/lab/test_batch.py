@@ -85,6 +85,13 @@ def test_an_interrupted_task_runs_again_but_one_that_met_its_own_limit_does_not(
     assert by_id(out)["slow"]["result"] == "at last"
 
 
+def test_the_time_limit_is_over_all_tasks(stage, write_tasks):
+    endpoint = stage.endpoint(lambda request: Cell("quit()").stalled())
+    tasks = write_tasks({"task": f"Task {n}"} for n in range(9))
+    ran = stage.cli("batch", tasks, "--out", stage.folder / "out.jsonl", "--max-time", 0.5, endpoint=endpoint)
+    assert ran.returncode == 3 and "limit of 0.5 seconds" in ran.stderr and "9 unfinished" in ran.stderr
+
+
 def test_a_bad_key_stops_the_batch_after_a_few_tasks(stage, write_tasks):
     endpoint = stage.endpoint(lambda request: Fail(401, "Incorrect API key provided"))
     tasks = write_tasks({"task": f"Task {n}"} for n in range(50))

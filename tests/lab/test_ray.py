@@ -16,12 +16,13 @@ pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="needs Ray")
 
 
 @pytest.fixture
-def cluster(stage, monkeypatch, loopback_only):
+def cluster(stage, monkeypatch, loopback_only, nobody_listens):
     """Its address, and the process of its second node."""
     # Without this file Ray asks the clouds' metadata services where it is, even with usage reporting off.
     stage.write("home/ray_bootstrap_config.yaml", "max_workers: 1\n", stage.folder)
     monkeypatch.setenv("HOME", str(stage.folder / "home"))
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_USAGE_STATS_REPORT_URL", f"http://{nobody_listens}/")  # It reports that reporting is off.
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # On any system, this keeps Ray to loopback.
     monkeypatch.setenv("RAY_AUTH_MODE", "token")
     monkeypatch.setenv("RAY_AUTH_TOKEN", os.urandom(32).hex())

@@ -81,15 +81,13 @@ def _settings(arguments: Namespace) -> Settings:
     return settings
 
 
-def _configure(arguments: Namespace, tasks: Sequence[Task], secret: Sequence[Path] = ()) -> Configuration:
+def _configure(arguments: Namespace, tasks: Sequence[Task]) -> Configuration:
     configuration = configure(_settings(arguments), task_cost=arguments.task_cost, task_time=arguments.task_time)
     if configuration.settings.get("no_network") and (served := next((task for task in tasks if task.serve), None)):
         raise SetupError(f"Task {served.id} serves a site, which --no-network would cut off. Leave out one of them.")
-    if secret:
-        keep_secret([path.expanduser().resolve() for path in secret], tasks, configuration)
     body = "no body" if configuration.body is None else f"a body of {counted(len(configuration.body), 'file')}"
     say(f"model {configuration.model}, sandbox {configuration.sandbox}, {body}")
-    if secret and configuration.sandbox == "none":
+    if "repeats" in arguments and configuration.sandbox == "none":
         say("Without a sandbox, cells can read and change the suite and its checks.")
     return configuration
 
@@ -162,11 +160,13 @@ def eval(arguments: Namespace) -> int:
     variants = [arguments, *([_changed(arguments)] if arguments.compare else [])]
     fresh = home_of(_settings(arguments)) / "evals" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.jsonl"
     out = Path(arguments.out or fresh).expanduser().resolve()
-    configurations = [_configure(each, tasks, [Path(arguments.tasks), out]) for each in variants]
+    configurations = [_configure(each, tasks) for each in variants]
     sides = {each.signature() + "+carried" * arguments.carry_body: each for each in configurations}
     if len(sides) < len(variants):
         raise SetupError("--compare changes nothing: both sides have the same settings and body.")
     with _opened(arguments, out, configurations[0]) as work:
+        for configuration in configurations:
+            keep_secret([Path(arguments.tasks).expanduser().resolve(), out], tasks, configuration)
         outcomes = work.run(scores.attempts_for(tasks, sides, arguments.repeats), "eval")
     _show_scores(tasks, outcomes, list(sides), arguments, complete=not work.stopped)
     say(f"Spent {_spent(work.purse)}. The results are in {out}.")
@@ -246,7 +246,8 @@ def evolve_arguments(parser: ArgumentParser) -> None:
 
 def evolve(arguments: Namespace) -> int:
     suite, tasks = Path(arguments.tasks).expanduser().resolve(), read_tasks(arguments.tasks, checked=True)
-    plan = Plan.of(str(suite), tasks, _configure(arguments, tasks, [suite]), arguments.repeats, arguments.seed)
+    plan = Plan.of(str(suite), tasks, _configure(arguments, tasks), arguments.repeats, arguments.seed)
+    keep_secret([suite], tasks, plan.configuration)
     say(f"evolution {plan.id}\n{plan.describe(arguments.rounds)}")
     if arguments.dry_run:
         return 0
@@ -258,7 +259,7 @@ def evolve(arguments: Namespace) -> int:
         print(json.dumps({**asdict(evolution), "folder": str(folder)}))
     elif evolution.final:
         print(evolution.final["text"])
-    say(f"Spent {_spent(work.purse)} in all. The report is {folder / 'report.html'}.")
+    say(f"Spent in all: {_spent(work.purse)}. The report is {folder / 'report.html'}.")
     if evolution.best:
         whose = [f"--{name}={value}" for name in ("body", "workspace") if (value := getattr(arguments, name))]
         whose = [

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import logging
 import os
+import socket
 import tarfile
 import threading
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from fibona.agent.runner import Caller
 from fibona.agent.settings import BOOTS, checked, environment, passed_on, read_text
@@ -95,9 +97,13 @@ def on_cluster(address: str, purse: Purse, cancel: Cancel) -> Iterator[Perform]:
     except ImportError:
         raise SetupError('--ray needs Ray, here and on every node. In the clone, run `pip install ".[ray]"`.') from None
     try:
+        if address.strip().lower() in ("", "local"):
+            raise ValueError("that would start a new cluster")
+        if (where := urlsplit(address if "://" in address else f"//{address}")).port:  # Ray would try for minutes.
+            socket.create_connection((where.hostname, where.port), 10).close()
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, ValueError, RuntimeError) as error:
-        raise SetupError(f"--ray: no cluster answers at {address}: {error} Check it with `ray status`.") from None
+        raise SetupError(f"--ray: cannot join {address}: {error}\nGive the address of a running cluster.") from None
     try:
         # Through Ray Client the driver is on no node, and the head stands in for it.
         node = None if "://" in address else ray.get_runtime_context().get_node_id()

@@ -60,5 +60,5 @@ def detectable(tasks: int, repeats: int, alpha: float) -> float:
     normal, attempts = NormalDist(), tasks * repeats
     noisy = (normal.inv_cdf(1 - alpha) + normal.inv_cdf(0.8)) * sqrt(
         0.5 / attempts
-    ) + 1.5 / attempts  # The test is discrete.
+    ) + 2 / attempts  # The test is discrete.
     return min(max(noisy, fewest_wins(alpha) / tasks), 1)

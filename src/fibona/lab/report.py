@@ -42,7 +42,8 @@ def _text(text: str) -> str:
 
 
 def _branch(evolution: Evolution, candidate: Candidate) -> str:
-    figures = "" if candidate.score is None else f"{candidate.score:.0%}, {money(candidate.cost)} an attempt"
+    cost = money(candidate.cost) if candidate.cost else f"{candidate.tokens or 0:,.0f} tokens"
+    figures = "" if candidate.score is None else f"{candidate.score:.0%}, {cost} an attempt"
     best = " <b>best</b>" * (candidate.id == evolution.best)
     old, new = ({} if candidate.parent is None else evolution.candidates[candidate.parent].tree), candidate.tree
     patch = "\n".join(
