@@ -50,7 +50,7 @@ def measure(reply: Cell, tasks: int, jobs: int) -> str:
 
 if __name__ == "__main__":
     tasks, jobs = [*map(int, sys.argv[1:]), *(200, 50)[len(sys.argv) - 1 :]]
-    print(f"| The second is spent in | Done | Seconds | Processor seconds | Host, MiB | All, MiB |")
+    print("| The second is spent in | Done | Seconds | Processor seconds | Host, MiB | All, MiB |")
     print("|---" * 6 + "|")
     for name, reply in REPLIES.items():
         print(f"| {name} | {measure(reply, tasks, jobs)} |", flush=True)
