@@ -4,6 +4,7 @@ from fibona.agent.api import Agent
 from fibona.agent.parts import temporary_folder
 from fibona.testing import Cell, ScriptedModel
 
+MODEL = "scripted-demo"
 NOTE = "This is a demo: the model's replies are scripted. The engine, the sandbox and the cells are real."
 TASK = "Chart the monthly sales in sales.csv, and tell me the best month and how far it is above the average."
 SALES = "month,sales\nJan,120\nFeb,135\nMar,160\nApr,152\nMay,198\nJun,240\nJul,n/a\nAug,221\nSep,176\nOct,164\n"
@@ -56,5 +57,5 @@ def demo_agent(*, sandbox: str = "auto", pause: float = 0) -> Agent:
     """Good for one run of `TASK`, in a new folder that is left for the user to look at."""
     workspace = temporary_folder()
     (workspace / "sales.csv").write_text(SALES)
-    model = ScriptedModel([reply.after(pause) for reply in REPLIES], name="scripted-demo", price=(0, 0))
+    model = ScriptedModel([reply.after(pause) for reply in REPLIES], name=MODEL, price=(0, 0))
     return Agent(model=model, workspace=workspace, sandbox=sandbox)

@@ -5,12 +5,11 @@ import re
 import sys
 import time
 from argparse import SUPPRESS, ArgumentParser, Namespace
-from difflib import unified_diff
 from pathlib import Path
 
 from fibona.cli.options import read_settings
 from fibona.errors import SetupError
-from fibona.store.bodies import Bodies, Tree, body_name, difference, read_tree, write_tree
+from fibona.store.bodies import Bodies, Tree, body_name, difference, patch, read_tree, write_tree
 from fibona.store.home import find_home
 from fibona.ui.escapes import harmless
 from fibona.ui.words import counted
@@ -92,10 +91,7 @@ def _diff(bodies: Bodies, name: str, arguments: Namespace) -> None:
     new = bodies.read(name, last)
     old = bodies.read(name, max(last - 1, 0) if arguments.new is None else arguments.old)
     for path in difference(old, new):
-        sides = [re.findall(r"[^\n]*\n|[^\n]+", tree.get(path, "")) for tree in (old, new)]
-        titles = [f"{side}/{path}" if path in tree else "/dev/null" for side, tree in (("a", old), ("b", new))]
-        for line in unified_diff(sides[0], sides[1], titles[0], titles[1]):
-            _print(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
+        _print("".join(patch(old, new, path)))
 
 
 def _revert(bodies: Bodies, name: str, arguments: Namespace) -> None:

@@ -1,10 +1,9 @@
 """An evolution as one page that needs no script and no network: the family tree, and score against cost."""
 
-from difflib import unified_diff
 from html import escape
 
 from fibona.lab.archive import Candidate, Evolution
-from fibona.store.bodies import difference
+from fibona.store.bodies import difference, patch
 from fibona.ui.escapes import harmless
 from fibona.ui.words import money
 
@@ -46,19 +45,13 @@ def _branch(evolution: Evolution, candidate: Candidate) -> str:
     figures = "" if candidate.score is None else f"{candidate.score:.0%}, {cost} an attempt"
     best = " <b>best</b>" * (candidate.id == evolution.best)
     old, new = ({} if candidate.parent is None else evolution.candidates[candidate.parent].tree), candidate.tree
-    patch = "\n".join(
-        line
-        for path in difference(old, new)
-        for line in unified_diff(
-            old.get(path, "").splitlines(), new.get(path, "").splitlines(), path, path, lineterm=""
-        )
-    )
+    changes = "".join(line for path in difference(old, new) for line in patch(old, new, path))
     run = f" (run {_text(candidate.run)})" if candidate.run else ""
     children = "".join(_branch(evolution, each) for each in evolution.candidates if each.parent == candidate.id)
     return (
         f'<li><span class="badge" style="background: var(--{candidate.verdict})">{candidate.id} {candidate.verdict}'
         f"</span>{best} {figures}<br>{_text(candidate.summary)}<br><i>{_text(candidate.reason)}</i>"
-        f"{patch and f'<details><summary>Changes{run}</summary><pre>{_text(patch)}</pre></details>'}"
+        f"{changes and f'<details><summary>Changes{run}</summary><pre>{_text(changes)}</pre></details>'}"
         f"{children and f'<ul>{children}</ul>'}</li>"
     )
 

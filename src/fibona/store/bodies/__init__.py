@@ -6,7 +6,7 @@ throwaway  a body in memory
 """
 
 from fibona.store.bodies.throwaway import Throwaway
-from fibona.store.bodies.trees import Changes, Tree, changed, difference, read_tree, write_tree
+from fibona.store.bodies.trees import Changes, Tree, changed, difference, patch, read_tree, write_tree
 from fibona.store.bodies.versions import Bodies, Version, body_name
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "body_name",
     "changed",
     "difference",
+    "patch",
     "read_tree",
     "write_tree",
 ]

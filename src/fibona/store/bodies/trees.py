@@ -53,6 +53,16 @@ def difference(old: Mapping[str, str], new: Mapping[str, str]) -> dict[str, str 
     return {path: new.get(path) for path in sorted({*old, *new}) if old.get(path) != new.get(path)}
 
 
+def patch(old: Mapping[str, str], new: Mapping[str, str], path: str) -> list[str]:
+    """The lines of one file's unified diff, each with its line end."""
+    from difflib import unified_diff
+
+    before, after = (re.findall(r"[^\n]*\n|[^\n]+", tree.get(path, "")) for tree in (old, new))
+    titles = [f"{side}/{path}" if path in tree else "/dev/null" for side, tree in (("a", old), ("b", new))]
+    lines = unified_diff(before, after, titles[0], titles[1])
+    return [line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines]
+
+
 def runs_at_start(tree: Mapping[str, str]) -> bool:
     """If not, it cannot fail to load: a skill runs only when it is used."""
     return "kit.py" in tree or "boot.py" in tree

@@ -5,20 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from importlib.resources import files
 
-from pygments.lexers import get_lexer_by_name
-from pygments.token import Comment, Keyword, Name, Number, Operator, String
-
 from fibona.core.events import Event
-from fibona.ui import words
+from fibona.ui import markup, words
 from fibona.ui.escapes import harmless
 from fibona.ui.export.story import Cell, Image, Note, Said, Story
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; base-uri 'none'; form-action 'none'"
-CLASSES = {Comment: "c", Keyword: "k", Operator.Word: "k", String: "s", Number: "n", Name.Builtin: "f"}
-CLASSES |= {Name.Function: "f", Name.Class: "f"}
 FOLDED_LINES = 24
-# Lexers take time that grows faster than their input.
-HIGHLIGHTED_CHARACTERS = 50_000
 
 
 def write(events: Sequence[Event]) -> str:
@@ -56,18 +49,14 @@ def _text(text: str) -> str:
 
 
 def _highlighter(language: str) -> Callable[[str], str]:
-    lexer = get_lexer_by_name(language)
-
-    @cache
-    def style(token: tuple[str, ...]) -> str | None:
-        return next((name for kind, name in CLASSES.items() if token[: len(kind)] == kind), None)
-
     @cache
     def highlight(code: str) -> str:
-        if len(code) > HIGHLIGHTED_CHARACTERS:
-            return _text(code)
-        tokens = ((style(token), html.escape(text)) for token, text in lexer.get_tokens(harmless(code)))
-        return "".join(f'<span class="{name}">{text}</span>' if name else text for name, text in tokens).rstrip()
+        return "".join(
+            html.escape(tree)
+            if isinstance(tree, str)
+            else f'<span class="{tree[1]["class"]}">{html.escape(tree[2])}</span>'
+            for tree in markup.code(harmless(code.rstrip()), language)
+        )
 
     return highlight
 

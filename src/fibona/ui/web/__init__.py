@@ -8,5 +8,4 @@ notebook   a run's events, as the entries of a notebook
 spending   its cost over time
 wakes      what one request sent, and how that differs from the one before
 growth     bodies and evolutions
-markup     Markdown, code and diffs as trees of elements
 """

@@ -34,7 +34,7 @@ RUNS, OPENING, MOST_ENTRIES = 50, 40, 400
 OPEN_NOTEBOOKS = 8
 # A run that is resumed stays where it was, in its own language.
 FOR_NEW_RUNS = ("workspace", "runtime", "boot")
-DEMO_MODEL, DEMO_PAUSE = "scripted-demo", 1.0
+DEMO_PAUSE = 1.0
 
 
 class NotFound(Exception):
@@ -164,7 +164,7 @@ class Api:
             "children": self._children(run),
             "flight": flight.state() if flight and run.status == "running" else None,
             "limits": {name: notebook.started.settings.get(name) for name in LIMITS},
-            "note": demo.NOTE if run.model == DEMO_MODEL else None,
+            "note": demo.NOTE if run.model == demo.MODEL else None,
         }
 
     def _children(self, run: Run) -> Json:
@@ -263,14 +263,14 @@ class Api:
         if not isinstance(limits := given.get("limits", {}), dict) or limits.keys() - set(LIMITS):
             raise SetupError(f"`limits` takes only {', '.join(LIMITS)}.")
         settings = {name: value for name, value in self._setup.resumed.items() if name not in FOR_NEW_RUNS}
-        if run.model == DEMO_MODEL:
+        if run.model == demo.MODEL:
             if text:
                 raise SetupError("The demo's replies are scripted, so it cannot take a message. Start a run instead.")
             with self._reading:
                 ledger = notebook.ledger()
                 played = sum(cell.start.origin == "model" for cell in ledger.cells) + bool(ledger.next)
             replies = [reply.after(DEMO_PAUSE) for reply in demo.REPLIES[played:]]
-            settings["model"] = ScriptedModel(replies, name=DEMO_MODEL, price=(0, 0))
+            settings["model"] = ScriptedModel(replies, name=demo.MODEL, price=(0, 0))
         self._pilot.say(run.id, text, settings, limits)
         return {}
 

@@ -1,15 +1,13 @@
 """What the agent has learned: the files and versions of a body, and the family tree of an evolution."""
 
 from collections.abc import Mapping
-from difflib import unified_diff
 from pathlib import Path
 
 from fibona.core.records import Json
 from fibona.lab.archive import Candidate, Evolution
-from fibona.store.bodies import Bodies, difference
-from fibona.ui import words
+from fibona.store.bodies import Bodies, difference, patch
+from fibona.ui import markup, words
 from fibona.ui.escapes import harmless
-from fibona.ui.web import markup
 
 
 def body(bodies: Bodies, name: str, version: int | None) -> dict[str, Json]:
@@ -32,9 +30,9 @@ def source(path: str, text: str) -> list[markup.Tree]:
 def changes(old: Mapping[str, str], new: Mapping[str, str]) -> list[dict[str, Json]]:
     found = []
     for path, text in difference(old, new).items():
-        lines = list(unified_diff(old.get(path, "").splitlines(), (text or "").splitlines(), lineterm=""))[2:]
+        lines = patch(old, new, path)[2:]
         kind = "deleted" if text is None else "modified" if path in old else "added"
-        found.append({"path": path, "kind": kind, "diff": markup.diff(harmless("\n".join(lines)))})
+        found.append({"path": path, "kind": kind, "diff": markup.diff(harmless("".join(lines)))})
     return found
 
 

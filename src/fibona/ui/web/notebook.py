@@ -15,10 +15,9 @@ from fibona.core.records import Item, Json, prose
 from fibona.core.text import clip
 from fibona.core.transcripts import parts
 from fibona.store.journal import Reader
-from fibona.ui import words
+from fibona.ui import markup, words
 from fibona.ui.escapes import harmless
 from fibona.ui.progress import LEXERS
-from fibona.ui.web import markup
 from fibona.ui.web.spending import Spending
 
 # How much an entry shows until the whole is asked for.

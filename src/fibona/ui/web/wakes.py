@@ -8,7 +8,7 @@ from fibona.core import events
 from fibona.core.identity import submitted
 from fibona.core.records import Item, Json
 from fibona.core.transcripts import Transcripts, parts
-from fibona.ui.web import markup
+from fibona.ui import markup
 from fibona.ui.web.notebook import Notebook, price_of, title
 
 ITEMS = 50
