@@ -113,8 +113,8 @@ class Budget:
             "cells": [(self.limits.cells, cells)],
         }
         rests = {name: [max(round(top - used, 4), 0) for top, used in each if top] for name, each in pairs.items()}
-        seconds = [max(round(b.deadline - time.monotonic()), 0) for b in self._line if b.deadline]
-        return {name: min(rest, default=None) for name, rest in {**rests, "seconds": seconds}.items()}
+        rests["seconds"] = [max(round(b.deadline - time.monotonic()), 0) for b in self._line if b.deadline]
+        return {name: min(rest, default=None) for name, rest in rests.items()}
 
     def _crowded(self) -> bool:
         costs = [price() for _, price in self._flying]

@@ -51,14 +51,13 @@ def _text(text: str) -> str:
 def _highlighter(language: str) -> Callable[[str], str]:
     @cache
     def highlight(code: str) -> str:
-        return "".join(
-            html.escape(tree)
-            if isinstance(tree, str)
-            else f'<span class="{tree[1]["class"]}">{html.escape(tree[2])}</span>'
-            for tree in markup.code(harmless(code.rstrip()), language)
-        )
+        return "".join(map(_span, markup.code(harmless(code.rstrip()), language)))
 
     return highlight
+
+
+def _span(tree: markup.Tree) -> str:
+    return html.escape(tree) if isinstance(tree, str) else f'<span class="{tree[1]["class"]}">{_span(tree[2])}</span>'
 
 
 def _passage(entry: Said | Note) -> str:

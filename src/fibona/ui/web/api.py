@@ -19,10 +19,10 @@ from fibona.lab.attempt import PARENT as LAB
 from fibona.store.bodies import Bodies, body_name
 from fibona.store.journal import Reader, Run
 from fibona.testing import ScriptedModel
-from fibona.ui import words
+from fibona.ui import markup, words
 from fibona.ui.escapes import harmless
 from fibona.ui.export import FORMATS, export
-from fibona.ui.web import growth, markup, wakes
+from fibona.ui.web import growth, wakes
 from fibona.ui.web.notebook import Notebook
 from fibona.ui.web.pilot import Pilot
 
