@@ -103,10 +103,14 @@ class PersistentGuest:
     def save_within(self, seconds: float, n: int, *, last: bool = False) -> None:
         if not self._ready or self._saved == n or self._link is None or self._link.gone:
             return
-        began = time.monotonic()
+        began, vault = time.monotonic(), self._link.transport.vault
+        if vault:
+            vault.begin()
         # The guest gives up by itself when the time is over. Only a hanging `__reduce__` needs the margin.
         answer, _ = self._ask("snapshot", seconds + (0.2 if last else QUERY), Cancel(), n=n, seconds=seconds, last=last)
-        self._saved = n if answer.get("saved") else self._saved
+        saved = bool(answer.get("saved"))
+        if vault.end(n, whole=saved, durable=last) if vault else saved:
+            self._saved = n
         self._snapshot_last = time.monotonic() - began
         if self._snapshot_last >= CHEAP:
             self._snapshot_total += self._snapshot_last
@@ -165,7 +169,7 @@ class PersistentGuest:
 
     def _restore(self, cancel: Cancel) -> int:
         """Return the cell that the variables date from, or -1."""
-        answer, failure = self._ask("restore", self._cell_timeout, cancel)
+        answer, failure = self._bring_back(cancel)
         cancel.check()
         if failure:
             # Loading runs the agent's own code, which can crash as any code can. Then the variables are given up.
@@ -178,6 +182,16 @@ class PersistentGuest:
             news += f" These could not be kept and are gone: {clip(', '.join(gone), 1500)}."
         self._tell(f"The session was restarted; its threads and background processes have ended. {news}")
         return int(n)
+
+    def _bring_back(self, cancel: Cancel) -> tuple[Frame, Failure | None]:
+        assert self._link is not None
+        vault = self._link.transport.vault
+        # One at a time, since a small guest has room for no more.
+        for text in vault.pieces() if vault else ():
+            if failure := self._ask("piece", self._cell_timeout, cancel, text=text)[1]:
+                return {}, failure
+        answer, failure = self._ask("restore", self._cell_timeout, cancel)
+        return answer | {"n": vault.latest()} if vault else answer, failure
 
     def _tell(self, text: str) -> None:
         assert self._host is not None
@@ -210,7 +224,7 @@ class PersistentGuest:
             link.kill()
             return {}, Failure("crashed", f"The session crashed: it {link.gone}.")
         give_up = time.monotonic() + GRACE
-        link.transport.interrupt()
+        link.interrupt()
         while pending.answer is None and not link.gone and pending.changed.wait(max(give_up - time.monotonic(), 0)):
             pending.changed.clear()
         late: Frame = pending.answer or {}

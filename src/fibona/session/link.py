@@ -47,6 +47,9 @@ class Link:
         self._send({"type": kind, "id": number, **fields})
         return pending
 
+    def interrupt(self) -> None:
+        self.transport.interrupt(self._send_bytes)
+
     def settle(self) -> None:
         """Wait for the calls being served, which the caller has cancelled."""
         for thread in self._calls[:]:
@@ -84,6 +87,8 @@ class Link:
         match frame:
             case {"type": "output", "text": str(text)}:
                 self._host.output(text)
+            case {"type": "piece", "text": str(text)} if self.transport.vault:
+                self.transport.vault.add(text)
             case {"type": "done", "id": int(number)} if number in self._pending:
                 with self._lock:
                     pending = self._pending.pop(number)
@@ -112,8 +117,11 @@ class Link:
         self._send({"type": "return", "id": call["id"], **outcome})
 
     def _send(self, frame: Frame) -> None:
+        self._send_bytes(frames.encode(frame))
+
+    def _send_bytes(self, message: bytes) -> None:
         """Never blocks: a guest that has stopped reading must not keep the host from stopping it."""
-        data = memoryview(frames.encode(frame))
+        data = memoryview(message)
         with self._lock:
             if self.gone:
                 return

@@ -8,19 +8,24 @@ import socket
 import sys
 import termios
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Protocol
 
 from fibona.sandbox.policy import Sandbox
-from fibona.session.frames import Frame, FrameReader
+from fibona.session.frames import Frame, FrameReader, encode
+from fibona.session.vault import Vault
 
 CHUNK = 1 << 16
 # Output is gathered for this long, so that a thousand prints are not a thousand events.
 GATHER_SECONDS = 0.02
+INTERRUPT = encode({"type": "interrupt"})
 
 
 class Transport(Protocol):
+    #: Where the host holds the snapshots of a guest that does not keep its own.
+    vault: Vault | None
+
     def messages(self) -> Iterator[Frame]:
         """Everything from the guest in order, `output` included, until it is gone. May raise `BrokenFrame`."""
 
@@ -30,8 +35,8 @@ class Transport(Protocol):
     def begin_cell(self) -> None:
         """Processes that start from now on are the new cell's."""
 
-    def interrupt(self) -> None:
-        """Interrupt the guest and end the running cell's processes."""
+    def interrupt(self, send: Callable[[bytes], None]) -> None:
+        """Interrupt the guest and end the running cell's processes. `send` writes between two messages."""
 
     def cause(self) -> str:
         """Once `messages` has ended, why. It completes "The session ..."."""
@@ -44,7 +49,17 @@ class Transport(Protocol):
 
 
 class LocalTransport:
-    def __init__(self, sandbox: Sandbox, argv: Sequence[str], env: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        vault: Vault | None = None,
+        *,
+        signals: bool = True,
+    ) -> None:
+        """Without `signals`, the guest is interrupted by a message."""
+        self.vault, self._signals = vault, signals
         self._socket, theirs = socket.socketpair()
         self._output, their_output = os.pipe()
         try:
@@ -101,8 +116,11 @@ class LocalTransport:
     def begin_cell(self) -> None:
         self._mark = self._process.mark()
 
-    def interrupt(self) -> None:
-        self._process.interrupt()
+    def interrupt(self, send: Callable[[bytes], None]) -> None:
+        if self._signals:
+            self._process.interrupt()
+        else:
+            send(INTERRUPT)
         self._process.kill_since(self._mark)
 
     def cause(self) -> str:

@@ -31,8 +31,13 @@ class Requests:
     """One method for each request that may run the agent's code. What it returns joins the `done` message."""
 
     def start(self, frame: Frame) -> None:
+        kind = Snapshots
+        if "state" not in frame:
+            from fibona.guest.python import afar
+
+            frame, kind = afar.setup(), afar.SentSnapshots
         environment.enter(frame)
-        self._snapshots = Snapshots(frame["state"])
+        self._snapshots: Any = kind(frame["state"])
 
     def load(self, frame: Frame) -> None:
         cells.run(frame["code"], f"<{frame['name']}>")
@@ -53,8 +58,11 @@ class Requests:
     def snapshot(self, frame: Frame) -> Frame:
         return {"saved": self._snapshots.save(frame["n"], frame["seconds"], frame["last"])}
 
+    def piece(self, frame: Frame) -> None:
+        self._snapshots.add(frame["text"])
+
     def restore(self, frame: Frame) -> Frame:
-        return self._snapshots.restore()
+        return dict(self._snapshots.restore())
 
 
 def serve(incoming: int, outgoing: int) -> NoReturn:

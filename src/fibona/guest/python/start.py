@@ -14,4 +14,5 @@ del sys.path[0]
 
 from fibona.guest.python.serve import serve  # noqa: E402
 
-serve(3, 3)
+descriptor = int(sys.argv[1]) if sys.argv[1:] else 3
+serve(descriptor, descriptor)

@@ -1,14 +1,19 @@
 """What the host knows of each language that cells can be written in: one module each, with a `find` function."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
+from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 from fibona.core.identity import Language
+from fibona.errors import SetupError
+from fibona.sandbox import which
 from fibona.sandbox.policy import Sandbox
 from fibona.session.frames import Frame
 from fibona.session.transport import Transport
+from fibona.session.vault import Vault
 
 PACKAGE = Path(__file__).resolve().parents[2]
 
@@ -26,6 +31,18 @@ class Site(NamedTuple):
     python: str | None = None
     #: --guest
     command: str | None = None
+    #: The keys, which that command must not get.
+    secrets: Sequence[str] = ()
+
+    def layer(self, interpreter: Path) -> Path:
+        """The folder for the packages that the agent installs in this workspace."""
+        key = os.fsencode(f"{self.workspace}\0{interpreter}\0{interpreter.resolve()}")
+        (layer := self.environments / sha256(key).hexdigest()[:16]).mkdir(parents=True, exist_ok=True)
+        os.utime(layer)  # Pruning goes by this.
+        return layer
+
+    def vault(self) -> Vault:
+        return Vault(self.scratch.with_name("snapshots"))
 
 
 class Runtime(NamedTuple):
@@ -42,6 +59,14 @@ class Runtime(NamedTuple):
     own: Sequence[Path] = ()
     #: What to lay over the sandbox's environment, so that a command finds what a cell's would.
     environ: Callable[[Sandbox], Mapping[str, str]] = lambda sandbox: {}
+    #: False under --guest: the sandbox does not hold the guest, and it may not see this machine's files.
+    confined: bool = True
+
+
+def find_program(name: str, site: Site, advice: str) -> str:
+    if program := which(name, site.workspace, site.environ.get("PATH", os.defpath)):
+        return program
+    raise SetupError(f"--runtime {name} needs `{name}` on PATH, outside the workspace. {advice}")
 
 
 def find_runtime(name: str, site: Site) -> Runtime:

@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Iterator
-from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from fibona.core.identity import Language
 from fibona.errors import SetupError
 from fibona.sandbox.policy import Sandbox
 from fibona.session.runtimes import PACKAGE, Runtime, Site
-from fibona.session.transport import LocalTransport, Transport
+from fibona.session.transport import INTERRUPT, LocalTransport, Transport
 
 LANGUAGE = Language(
     about="Cells are Python, with top-level `await` and `!command`.",
@@ -25,17 +24,22 @@ WAKE_LINES = {"minimal": "call_me(me.task)", "standard": "call_me(context())", "
 PRELUDE = "from fibona.kit import *"
 # A guest starts on the standard library alone, and borrows these from the host only when it needs them.
 BORROWED = ("cloudpickle", "IPython", "pip")
+# Reads one line, which holds the guest's files, and runs `bridge.py` from it.
+LOADER = (
+    'import json,os,sys,tty;_=os.isatty(0) and tty.setraw(0);mark=b"\\x1eMARK";_=os.write(1,mark+b"\\x1f");'
+    'files=json.loads(sys.stdin.buffer.readline());exec(files["fibona/guest/python/bridge.py"])\n'
+)
 
 
 def find(site: Site) -> Runtime:
+    if site.command:
+        return _elsewhere(site, site.command)
     theirs = (
         _named(site.python, site) if site.python else next(filter(None, map(_interpreter, _candidates(site))), None)
     )
     python = theirs or Path(sys.executable)
     prefix = python.parent.parent
-    layer = site.environments / sha256(os.fsencode(f"{site.workspace}\0{python}\0{python.resolve()}")).hexdigest()[:16]
-    layer.mkdir(parents=True, exist_ok=True)
-    os.utime(layer)  # Pruning goes by this.
+    layer = site.layer(python)
     origins = {name: spec.origin for name in BORROWED if (spec := find_spec(name)) and spec.origin}
     borrowed = {name: Path(origin).parents[1] for name, origin in origins.items()}
 
@@ -65,6 +69,19 @@ def find(site: Site) -> Runtime:
     }
     read = [*set(borrowed.values()), *_readable(prefix, site, bool(theirs))]
     return Runtime(LANGUAGE, WAKE_LINES, PRELUDE, connect, setup, read, [layer], environ)
+
+
+def _elsewhere(site: Site, command: str) -> Runtime:
+    import cloudpickle
+
+    from fibona.session.runtimes.elsewhere import Boot, as_line, reach, sources
+
+    files = {"fibona/__init__.py": ""} | sources(Path(cloudpickle.__file__).parent, "*.py", "lent/cloudpickle/")
+    for pattern in ("guest/*.py", "guest/python/*.py", "kit/**/*.py"):
+        files |= sources(PACKAGE, pattern, "fibona/")
+    # `!command` needs IPython, which is too large to send along.
+    language = LANGUAGE._replace(about="Cells are Python, with top-level `await`.")
+    return reach(site, f"{command} -i", Boot([LOADER, as_line(files)], INTERRUPT), language, WAKE_LINES, PRELUDE)
 
 
 def _readable(prefix: Path, site: Site, theirs: bool) -> list[Path]:
