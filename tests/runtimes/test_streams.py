@@ -1,6 +1,7 @@
 """`--guest`: over a pseudo-terminal, over ssh, in a small heap, and when the command is wrong."""
 
 import getpass
+import os
 import socket
 import subprocess
 import sys
@@ -36,6 +37,8 @@ def test_a_long_run_fits_in_a_256_kb_heap_and_a_message_that_does_not_is_an_erro
 def ssh(stage, need):
     """The command that logs in to an sshd of the test's own."""
     folder = stage.folder
+    if os.geteuid() == 0:
+        os.makedirs("/run/sshd", exist_ok=True)  # Root's sshd needs it, and only its service would have made it.
     for name in ("host", "user"):
         subprocess.run([need("ssh-keygen"), "-qt", "ed25519", "-N", "", "-f", folder / name], check=True)
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -52,6 +52,7 @@ class Cell {
   }
 
   async run(source, name) {
+    await null; // So that ending a busy cell does not also end the code that waits for it.
     const { body, names, hoisted, definitions: made } = compile(source);
     const named = (code) => evaluate(`${code}\n//# sourceURL=${name}`);
     for (const name of names) bind(name, globalThis[name]);
