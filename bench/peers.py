@@ -32,6 +32,7 @@ OFFLINE = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "HF_HUB_OFFLINE": "1", "MSWEA
 
 MINI = f"""
 import sys, yaml
+import litellm.cost_calculator  # mini-swe-agent expects it to be loaded, and newer LiteLLMs put that off.
 from minisweagent import package_dir
 from minisweagent.agents.default import DefaultAgent
 from minisweagent.environments.local import LocalEnvironment

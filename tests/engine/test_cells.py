@@ -195,3 +195,9 @@ def test_the_field_test_takes_one_request_a_step(stage, api):
         run = stage.play(cells, api=api, env=stage.package_index())
     assert (run.status, run.repairs, run.requests, run.changed) == ("done", 0, 3, {"top.md": "added"})
     assert run.sent().endswith("| Story 10 | /item/10 |")
+
+
+def test_a_failure_names_its_line_after_a_command_and_after_a_segmentation_fault(stage):
+    run = stage.play(["\n\n!true\n1 / 0", "import ctypes\nctypes.string_at(0)", "quit()"])
+    assert '"<cell 1>", line 4' in run.error(1) and "1 / 0" in run.error(1)
+    assert '"<cell 3>", line 2' in run.sent() and "The kit is loaded." in run.sent()

@@ -138,3 +138,12 @@ def test_the_kit_edits_and_shows_an_image(play, stage):
     assert "data:image/png;base64,iVBORw0KGgo=" in str(
         [segment.items for segment in run.model.prompts[1].transcript.chain()]
     )
+
+
+@pytest.mark.parametrize("name", ["node", "micropython"])
+def test_a_runtime_may_be_a_link_into_a_hidden_folder_and_has_no_body(name, need, stage, monkeypatch):
+    (stage.folder / "bin").mkdir()
+    (stage.folder / "bin" / name).symlink_to(need(name))
+    monkeypatch.setenv("PATH", f"{stage.folder}/bin:/usr/bin:/bin")
+    run = stage.play(["quit(6 * 7)"], runtime=name, body="shared")
+    assert run.result == 42 and any("body" in notice.text for notice in run.of("notice"))

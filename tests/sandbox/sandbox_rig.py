@@ -192,4 +192,4 @@ class Rig:
 
     def remove(self) -> None:
         self.close()
-        shutil.rmtree(self.root)
+        shutil.rmtree(self.root, ignore_errors=True)  # A killed host's warden may be clearing up too.

@@ -180,7 +180,8 @@ class PersistentGuest:
         news = f"Variables are as they were after cell {n}." if n >= 0 else "No variables could be brought back."
         if gone := _strings(answer.get("gone")):
             news += f" These could not be kept and are gone: {clip(', '.join(gone), 1500)}."
-        self._tell(f"The session was restarted; its threads and background processes have ended. {news}")
+        loaded = "".join(f" {prelude.name.capitalize()} is loaded." for prelude in self.preludes[:1])
+        self._tell(f"The session was restarted; its threads and background processes have ended.{loaded} {news}")
         return int(n)
 
     def _bring_back(self, cancel: Cancel) -> tuple[Frame, Failure | None]:
@@ -222,7 +223,7 @@ class PersistentGuest:
             return pending.answer, None if error is None else Failure("raised", clip(str(error), 30_000))
         if link.gone:
             link.kill()
-            return {}, Failure("crashed", f"The session crashed: it {link.gone}.")
+            return {}, Failure("crashed", f"The session {link.gone}.")
         give_up = time.monotonic() + GRACE
         link.interrupt()
         while pending.answer is None and not link.gone and pending.changed.wait(max(give_up - time.monotonic(), 0)):

@@ -19,7 +19,9 @@ def transform(source: str) -> str:
     from IPython.core.inputtransformer2 import TransformerManager
 
     manager: Any = TransformerManager
-    return str(manager().transform_cell(source))
+    # IPython drops blank lines at the start, which would shift every line of a traceback.
+    blanks = source[: len(source) - len(source.lstrip())].count("\n")
+    return "\n" * blanks + str(manager().transform_cell(source))
 
 
 @cache

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import faulthandler
 import os
 import sys
 from _signal import SIGINT, signal  # type: ignore[import-not-found]
@@ -76,6 +77,7 @@ def serve(incoming: int, outgoing: int) -> NoReturn:
     cells.given.update(names)
     sys.modules["__main__"], sys.argv = cells.main, [""]
     output, requests = os.dup(1), Requests()
+    faulthandler.enable(output, all_threads=False)  # So that the briefing after a segmentation fault has the line.
     # A cell may replace these too, and the next one must still work.
     get_limit, set_limit, originals = sys.getrecursionlimit, sys.setrecursionlimit, vars(builtins).copy()
     while True:

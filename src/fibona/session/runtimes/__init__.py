@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fibona.core.identity import Language
 from fibona.errors import SetupError
-from fibona.sandbox import which
+from fibona.sandbox import toolchains, which
 from fibona.sandbox.policy import Sandbox
 from fibona.session.frames import Frame
 from fibona.session.transport import Transport
@@ -67,6 +67,13 @@ def find_program(name: str, site: Site, advice: str) -> str:
     if program := which(name, site.workspace, site.environ.get("PATH", os.defpath)):
         return program
     raise SetupError(f"--runtime {name} needs `{name}` on PATH, outside the workspace. {advice}")
+
+
+def installation(program: str) -> list[Path]:
+    """What a guest must read to run a program that may be a link, as into a conda environment."""
+    real = Path(program).resolve()
+    prefix = str(real.parent.parent)
+    return [real, *map(Path, toolchains.parts(prefix) if toolchains.is_installation(prefix) else ())]
 
 
 def find_runtime(name: str, site: Site) -> Runtime:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fibona.core.identity import Language
 from fibona.sandbox.policy import Sandbox
-from fibona.session.runtimes import PACKAGE, Runtime, Site, find_program, python
+from fibona.session.runtimes import PACKAGE, Runtime, Site, find_program, installation, python
 from fibona.session.transport import LocalTransport, Transport
 
 LANGUAGE = Language(
@@ -43,4 +43,4 @@ def find(site: Site) -> Runtime:
         argv = [program, "-X", f"heapsize={HEAP}", str(GUEST / "start.py"), *MODULES]
         return LocalTransport(sandbox, argv, {}, site.vault())
 
-    return Runtime(LANGUAGE, python.WAKE_LINES, PRELUDE, connect, {"layer": str(layer)}, own=[layer])
+    return Runtime(LANGUAGE, python.WAKE_LINES, PRELUDE, connect, {"layer": str(layer)}, installation(program), [layer])

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fibona.core.identity import Language
 from fibona.sandbox.policy import Sandbox
-from fibona.session.runtimes import PACKAGE, Runtime, Site, find_program
+from fibona.session.runtimes import PACKAGE, Runtime, Site, find_program, installation
 from fibona.session.transport import INTERRUPT, LocalTransport, Transport
 
 LANGUAGE = Language(
@@ -45,4 +45,4 @@ def find(site: Site) -> Runtime:
     def connect(sandbox: Sandbox) -> Transport:
         return LocalTransport(sandbox, [node, *FLAGS, str(GUEST / "start.js")], {}, site.vault(), signals=False)
 
-    return Runtime(LANGUAGE, WAKE_LINES, PRELUDE, connect, {"layer": str(layer)}, own=[layer])
+    return Runtime(LANGUAGE, WAKE_LINES, PRELUDE, connect, {"layer": str(layer)}, installation(node), [layer])

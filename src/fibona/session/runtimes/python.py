@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from importlib.util import find_spec
+from importlib.util import cache_from_source, find_spec
 from pathlib import Path
 
 from fibona.core.identity import Language
@@ -42,6 +42,7 @@ def find(site: Site) -> Runtime:
     layer = site.layer(python)
     origins = {name: spec.origin for name in BORROWED if (spec := find_spec(name)) and spec.origin}
     borrowed = {name: Path(origin).parents[1] for name, origin in origins.items()}
+    _compile_once([PACKAGE / "guest/python", PACKAGE / "kit", Path(origins["cloudpickle"]).parent])
 
     def environ(sandbox: Sandbox) -> dict[str, str]:
         leading = [python.parent, layer / "bin"] if theirs else [layer / "bin"]
@@ -71,6 +72,15 @@ def find(site: Site) -> Runtime:
     return Runtime(LANGUAGE, WAKE_LINES, PRELUDE, connect, setup, read, [layer], environ)
 
 
+def _compile_once(folders: list[Path]) -> None:
+    """uv and editable installs leave no bytecode, and a guest, which cannot write it, would compile at every start."""
+    for folder in () if sys.dont_write_bytecode else folders:
+        if not os.path.exists(cache_from_source(folder / "__init__.py")) and os.access(folder, os.W_OK):
+            from compileall import compile_dir
+
+            compile_dir(folder, quiet=2)
+
+
 def _elsewhere(site: Site, command: str) -> Runtime:
     import cloudpickle
 
@@ -89,7 +99,11 @@ def _readable(prefix: Path, site: Site, theirs: bool) -> list[Path]:
     marks = [prefix / "pyvenv.cfg", prefix / "conda-meta", *prefix.glob("lib/python3.*/os.py")]
     is_environment = any(mark.exists() for mark in marks) and len(prefix.parts) > 1
     inside = prefix.is_relative_to(site.workspace)
-    return [prefix.resolve()] if theirs and is_environment and not inside else []
+    if not (theirs and is_environment) or inside:
+        return []
+    if (prefix / "conda-meta").exists():  # Its top may hold `.condarc`, with the tokens of private channels.
+        return [entry.resolve() for entry in prefix.iterdir() if entry.is_dir() and "condarc" not in entry.name]
+    return [prefix.resolve()]
 
 
 def _candidates(site: Site) -> Iterator[Path]:
