@@ -1,4 +1,5 @@
 import os
+import shutil
 import socket
 
 import pytest
@@ -38,3 +39,15 @@ def stage(tmp_path, monkeypatch):
     made = Stage(tmp_path)
     yield made
     made.close()
+
+
+@pytest.fixture
+def need():
+    """Gives a program's path. A missing one skips the test, but never in CI."""
+
+    def find(name):
+        if found := shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin"):
+            return found
+        return (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{name} is not on PATH")
+
+    return find

@@ -39,6 +39,15 @@ def test_the_screen_has_no_timeout_and_comes_back_however_the_cell_ends(chat):
     assert user.ends() == 0 and user.raw.count(b"?1049h") == user.raw.count(b"?1049l") == 3
 
 
+def test_the_manuals_cell_asks_on_its_own_screen(chat):
+    cell = (EXAMPLE.parents[1] / "docs/chat.md").read_text().split("```python chat\n")[1].split("```")[0]
+    user = chat([f"{cell}quit(name * 2)"])
+    user.send("Greet me")
+    user.until(lambda: b"?1049h" in user.raw and b"Your name? " in user.raw.split(b"?1049h")[-1])
+    user.send("ab")
+    user.rests("● abab")
+
+
 def test_outside_the_chat_there_is_no_terminal(stage):
     run = stage.play(["with me.terminal(): pass", "quit()"])
     assert "works only in the chat" in run.error(1)

@@ -103,4 +103,4 @@ def test_errors_reach_the_editor_in_words_and_its_mcp_servers_reach_cells(stage)
 def test_without_the_sdk_the_command_says_what_to_install(stage):
     stage.write("hide/sitecustomize.py", "import sys; sys.modules['acp'] = None", stage.folder)
     refused = stage.cli("acp", env={"PYTHONPATH": str(stage.folder / "hide")})
-    assert refused.returncode == 2 and "fibona[acp]" in refused.stderr
+    assert refused.returncode == 2 and ".[acp]" in refused.stderr

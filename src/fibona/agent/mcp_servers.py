@@ -33,7 +33,7 @@ TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool"
 def connect(file: McpFile, stack: ExitStack) -> list[Tool]:
     """Start all servers at once, and return their tools. They end with `stack`."""
     if find_spec("mcp") is None:
-        raise SetupError("--mcp needs the MCP SDK. Install it with `pip install 'fibona[mcp]'`.")
+        raise SetupError('--mcp needs the MCP SDK. In the clone, run `pip install ".[mcp]"`.')
     from anyio.from_thread import start_blocking_portal
 
     # With no handler, `logging` would print the SDK's tracebacks, and what they quote, among the progress.

@@ -16,7 +16,7 @@ def acp_arguments(parser: ArgumentParser) -> None:
 
 def acp(arguments: Namespace) -> int:
     if find_spec("acp") is None:
-        raise SetupError("Serving an editor needs the protocol's SDK. Install it with `pip install 'fibona[acp]'`.")
+        raise SetupError('Serving an editor needs the ACP SDK. In the clone, run `pip install ".[acp]"`.')
     import asyncio
 
     from fibona.ui.acp.server import serve

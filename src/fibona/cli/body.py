@@ -25,11 +25,11 @@ def body_arguments(parser: ArgumentParser) -> None:
             one.add_argument("path", metavar="PATH", nargs="?", help="a file, or a skill's name (default: list all)")
         elif name == "diff":
             one.add_argument("old", metavar="FROM", type=int, nargs="?", help="alone: what this version changed")
-            one.add_argument("new", metavar="TO", type=int, nargs="?")
+            one.add_argument("new", metavar="TO", type=int, nargs="?", help="the version to compare it with")
         elif name == "revert":
             one.add_argument("to", metavar="VERSION", type=int, nargs="?", help="0 is empty (default: the one before)")
         elif name in ("export", "import"):
-            one.add_argument("folder", metavar="FOLDER")
+            one.add_argument("folder", metavar="FOLDER", help="where the tree is, or goes")
         if name == "import":
             one.add_argument("--replace", action="store_true", help="also drop what the folder does not have")
         if name in ("show", "export"):
