@@ -3,6 +3,7 @@
 Only the module of the command in use is imported, since imports are most of the time to the first request.
 """
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -85,7 +86,11 @@ def main() -> int:
     if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")):
         words = ["chat", *words]
     try:
+        # What imports make lasts as long as the process, so looking through it for garbage only slows start and exit.
+        gc.disable()
         arguments = build_parser(words[0]).parse_args(words)
+        gc.freeze()
+        gc.enable()
         code: int = arguments.command(arguments)
         sys.stdout.flush()
     except FibonaError as error:

@@ -24,6 +24,8 @@ WAKE_LINES = {"minimal": "call_me(me.task)", "standard": "call_me(context())", "
 PRELUDE = "from fibona.kit import *"
 # A guest starts on the standard library alone, and borrows these from the host only when it needs them.
 BORROWED = ("cloudpickle", "IPython", "pip")
+# One file from each folder whose code runs only in the sandbox.
+CONFINED = ("guest/python/serve.py", "kit/view.py", "sandbox/warden/watch.py")
 # Reads one line, which holds the guest's files, and runs `bridge.py` from it.
 LOADER = (
     'import json,os,sys,tty;_=os.isatty(0) and tty.setraw(0);mark=b"\\x1eMARK";_=os.write(1,mark+b"\\x1f");'
@@ -42,7 +44,7 @@ def find(site: Site) -> Runtime:
     layer = site.layer(python)
     origins = {name: spec.origin for name in BORROWED if (spec := find_spec(name)) and spec.origin}
     borrowed = {name: Path(origin).parents[1] for name, origin in origins.items()}
-    _compile_once([PACKAGE / "guest/python", PACKAGE / "kit", Path(origins["cloudpickle"]).parent])
+    _compile_once([*(PACKAGE / script for script in CONFINED), Path(origins["cloudpickle"])])
 
     def environ(sandbox: Sandbox) -> dict[str, str]:
         leading = [python.parent, layer / "bin"] if theirs else [layer / "bin"]
@@ -72,13 +74,13 @@ def find(site: Site) -> Runtime:
     return Runtime(LANGUAGE, WAKE_LINES, PRELUDE, connect, setup, read, [layer], environ)
 
 
-def _compile_once(folders: list[Path]) -> None:
+def _compile_once(samples: list[Path]) -> None:
     """uv and editable installs leave no bytecode, and a guest, which cannot write it, would compile at every start."""
-    for folder in () if sys.dont_write_bytecode else folders:
-        if not os.path.exists(cache_from_source(folder / "__init__.py")) and os.access(folder, os.W_OK):
+    for sample in () if sys.dont_write_bytecode else samples:
+        if not os.path.exists(cache_from_source(sample)) and os.access(sample.parent, os.W_OK):
             from compileall import compile_dir
 
-            compile_dir(folder, quiet=2)
+            compile_dir(sample.parent, quiet=2)
 
 
 def _elsewhere(site: Site, command: str) -> Runtime:
