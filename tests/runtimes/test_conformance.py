@@ -127,14 +127,14 @@ def test_the_self_is_unchanged_and_the_key_is_out_of_reach(play, monkeypatch):
 def test_the_kit_edits_and_shows_an_image(play, stage):
     stage.write("a.txt", b"one\r\ntwo\r\n")
     stage.write("a.png", b"\x89PNG\r\n\x1a\n")
-    stage.write("AGENTS.md", "Be brief.")
+    stage.write("Agents.md", "\ufeffBe brief.\r\n")
     run = play(
         "edit('a.txt', 'one\\ntwo', '1\\né'); call_me(context(image('a.png'), clip('x', 9)))",
         "edit('a.txt', 'three', '')",
         "quit(1)",
     )
     assert (stage.workspace / "a.txt").read_bytes() == "1\r\né\r\n".encode()
-    assert "Be brief." in run.sent(0) and "a.png" in run.sent(0) and "does not have that text" in run.error(2)
+    assert ":\nBe brief." in run.sent(0) and "a.png" in run.sent(0) and "does not have that text" in run.error(2)
     assert "data:image/png;base64,iVBORw0KGgo=" in str(
         [segment.items for segment in run.model.prompts[1].transcript.chain()]
     )

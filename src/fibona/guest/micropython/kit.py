@@ -1,5 +1,6 @@
 """The starter body: plain functions over the cell API, which the agent may replace or ignore."""
 
+import gc
 import os
 import sys
 
@@ -17,12 +18,12 @@ TEXT_CHARACTERS = 16_000
 IMAGE_TYPES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 HAS_SHELL = hasattr(os, "system")
 GUIDE = """These functions are loaded, and you may replace them. Hand over with `call_me(context())`.
-context(*extra): this conversation, continued with what your cell printed (clipped to 2000 bytes) and with each extra: \
+context(*extra): this conversation, continued with what your cell printed (head and tail, 2000 bytes) and with each extra: \
 a long text to read whole, or an image(...)
 edit(path, old, new): replaces the one match
 install(*packages): packages of micropython-lib, with mip
 image(path_or_bytes), clip(value, limit=2000), variables()"""
-SHELL_GUIDE = "\nsh(command): prints the output, returns .output and .code, never raises on failure"
+SHELL_GUIDE = "\nsh(command): runs it in /bin/sh, prints the output, returns .output and .code, never raises on failure"
 
 
 def context(*extra: object) -> "Any":
@@ -31,7 +32,9 @@ def context(*extra: object) -> "Any":
         me.guidance = GUIDE + SHELL_GUIDE * HAS_SHELL + _rules()
         names = sorted(os.listdir(setup["workspace"]))
         listing = ", ".join(names[:40]) + ", ..." * (len(names) > 40) or "nothing"
-        items = me.recap(f"The workspace is {setup['workspace']}, on {sys.version}. It holds: {listing}", OUTPUT_BYTES)
+        heap = (gc.mem_free() + gc.mem_alloc()) // 1000  # type: ignore[attr-defined]
+        place = f"The workspace is {setup['workspace']}, on {sys.platform} with a heap of {heap} kB."
+        items = me.recap(f"{place} It holds: {listing}", OUTPUT_BYTES)
     for value in extra:
         is_item = isinstance(value, dict) and str(value.get("type")).split("_")[0] in ("input", "function", "message")
         items.append(value if is_item else clip(getattr(value, "output", value), TEXT_CHARACTERS) or "(empty)")
@@ -39,9 +42,10 @@ def context(*extra: object) -> "Any":
 
 
 def _rules() -> str:
-    for name in ("AGENTS.md", "CLAUDE.md"):
+    names = {name.lower(): name for name in os.listdir(setup["workspace"])}
+    for name in filter(None, [names.get("agents.md"), names.get("claude.md")]):
         try:
-            return "\n\nFollow " + name + ":\n" + _read(setup["workspace"] + "/" + name)
+            return "\n\nFollow " + name + ":\n" + _read(setup["workspace"] + "/" + name).replace("\ufeff", "")
         except OSError:
             pass
     return ""

@@ -13,15 +13,16 @@ const { me } = NAMES;
 const OUTPUT_BYTES = 4000;
 const EXTRA_CHARACTERS = 60_000;
 const RULES_CHARACTERS = 32_000;
+const RULES_FILES = ["AGENTS.md", "agents.md", "Agents.md", "AGENTS.MD", "CLAUDE.md", "claude.md", "Claude.md", "CLAUDE.MD"];
 const NAMES_SHOWN = 40;
 const MAX_IMAGE_BYTES = 5 << 20;
 const IMAGE_TYPES = { png: /^\x89PNG/, jpeg: /^\xff\xd8\xff/, gif: /^GIF8/, webp: /^RIFF....WEBP/s };
 const GUIDE = `These functions are loaded, and you may replace them. Hand over with \`await call_me(context())\`, as in \
 \`await sh("npm test"); await call_me(context())\`.
-context(...extra): this conversation, continued with what your cell printed (clipped to ${OUTPUT_BYTES} bytes) and with \
+context(...extra): this conversation, continued with what your cell printed (head and tail, ${OUTPUT_BYTES} bytes) and with \
 each extra: a long text to read whole, or an image(...)
 await sh(command, {timeout}): prints the output, returns {output, code}, never throws on failure; "server &" lives on
-edit(path, old, new): replaces the one match
+edit(path, old, new): replaces the one match, or throws
 await install(...packages): npm packages for require(), kept outside the workspace
 image(path_or_buffer), clip(value, limit = 2000), variables()`;
 
@@ -68,7 +69,7 @@ function rules() {
   while (folders[0] !== "/" && !fs.existsSync(`${folders[0]}/.git`)) folders.unshift(path.dirname(folders[0]));
   if (!fs.existsSync(`${folders[0]}/.git`)) folders = [cells.workspace];
   return folders.flatMap((folder) => {
-    for (const file of [`${folder}/AGENTS.md`, `${folder}/CLAUDE.md`]) {
+    for (const file of RULES_FILES.map((name) => `${folder}/${name}`)) {
       try {
         const text = fs.readFileSync(file, "utf8").trim();
         if (text) return `Follow ${path.relative(cells.workspace, file)}:\n${clip(text, RULES_CHARACTERS)}`;
@@ -108,7 +109,7 @@ function edit(file, old, replacement) {
 /** Install with npm, for this cell and later runs in the workspace. The project's own packages are not changed. */
 function install(...packages) {
   const quote = (word) => `'${word.replaceAll("'", "'\\''")}'`;
-  const words = ["--prefix", cells.layer, "--no-audit", "--no-fund", "--loglevel=error", ...packages];
+  const words = ["--prefix", cells.layer, "--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error", ...packages];
   return waited(async () => {
     fs.mkdirSync(cells.layer, { recursive: true });
     const { code } = await sh(`npm install ${words.map(quote).join(" ")}`);
