@@ -18,8 +18,8 @@ TEXT_CHARACTERS = 16_000
 IMAGE_TYPES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 HAS_SHELL = hasattr(os, "system")
 GUIDE = """These functions are loaded, and you may replace them. Hand over with `call_me(context())`.
-context(*extra): this conversation, continued with what your cell printed (head and tail, 2000 bytes) and with each extra: \
-a long text to read whole, or an image(...)
+context(*extra): this conversation, continued with what your cell printed (head and tail, 2000 bytes) and with \
+each extra: a long text to read whole, or an image(...)
 edit(path, old, new): replaces the one match
 install(*packages): packages of micropython-lib, with mip
 image(path_or_bytes), clip(value, limit=2000), variables()"""
@@ -43,7 +43,7 @@ def context(*extra: object) -> "Any":
 
 def _rules() -> str:
     names = {name.lower(): name for name in os.listdir(setup["workspace"])}
-    for name in filter(None, [names.get("agents.md"), names.get("claude.md")]):
+    for name in [str(names[known]) for known in ("agents.md", "claude.md") if known in names]:
         try:
             return "\n\nFollow " + name + ":\n" + _read(setup["workspace"] + "/" + name).replace("\ufeff", "")
         except OSError:

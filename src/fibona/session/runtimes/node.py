@@ -9,8 +9,8 @@ from fibona.session.transport import INTERRUPT, LocalTransport, Transport
 
 LANGUAGE = Language(
     about=(
-        "Cells are JavaScript on Node, with top-level `await`, `require` and `import`. So `await` `call_me`, `input` and "
-        "`call_llm_api`, and put options in an object: `quit(reason, {ok: false})`."
+        "Cells are JavaScript on Node, with top-level `await`, `require` and `import`. Await `call_me`, `input` "
+        "and `call_llm_api`, and put options in an object: `quit(reason, {ok: false})`."
     ),
     examples="""\
 Look: `await call_me([me.task, "I listed the folder: " + require("fs").readdirSync(".")])`
