@@ -9,7 +9,7 @@ import sys
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from stage import ON, eventually, running
+from stage import KEY, ON, eventually, running
 
 from fibona.errors import SetupError
 from fibona.session.stream import Packets
@@ -69,6 +69,26 @@ def test_python_over_ssh_survives_a_stuck_cell_and_leaves_nothing_running(stage,
 def test_a_command_that_starts_no_interpreter_is_explained(stage):
     with pytest.raises(SetupError, match=r"exited with code 127 \(.*not found\).*--guest must start"):
         stage.play(["quit(1)"], guest="no-such-interpreter")
+
+
+def test_a_guest_claims_no_sandbox_and_refuses_what_needs_one(stage):
+    def run(*flags, **options):
+        endpoint = stage.endpoint([f"import os; quit({KEY[:9]!r} in str(os.environ))"])
+        env = {"FIBONA_API_KEY": KEY, "UNDER_ANOTHER_NAME": KEY}
+        return stage.cli("run", "Go", "--guest", sys.executable, *flags, endpoint=endpoint, env=env, **options)
+
+    done = run()
+    assert done.stdout == "false\n" and "sandbox none" in done.stderr
+    for flag in (
+        "--no-network",
+        "--read-only",
+        "--check=true",
+        "--sandbox=landlock",
+        "--env=A=1",
+        f"--file={__file__}",
+    ):
+        assert (done := run(flag)).returncode == 2 and "--guest" in done.stderr, flag
+    assert (done := run(input="data")).returncode == 2 and "Copy the data there" in done.stderr
 
 
 @pytest.mark.parametrize("runtime", ["node", "micropython"])

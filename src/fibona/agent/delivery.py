@@ -21,6 +21,8 @@ from fibona.session.guest import Binding
 if TYPE_CHECKING:
     from fibona.agent.session import Session
 
+ELSEWHERE = "a --guest does not see this machine's files. Copy the data there, and name it in the task"
+
 
 class Delivery:
     def __init__(self, session: Session, folder: Path) -> None:
@@ -42,12 +44,15 @@ class Delivery:
         if task is None:
             return []
         workspace, files = self._session.workspace, given.get("files", ())
+        refusal = ELSEWHERE if self._session.options["guest"] else ""
         told: list[tuple[str, list[Item]]] = []
         for file in [files] if isinstance(files, str | os.PathLike) else files:
             if isinstance(file, str | os.PathLike):
+                if refusal:
+                    raise SetupError(f"Cannot give the file {os.fspath(file)}: {refusal}.")
                 told.append(things.preview(things.place(file, workspace, self._folder), workspace))
             else:
-                self._pipes.append(Pipe(file, self._folder, workspace))
+                self._pipes.append(Pipe(file, self._folder, workspace, refusal))
                 told.append(self._pipes[-1].news("", cancel, lambda: None))
         if inputs := given.get("inputs"):
             told.append((things.describe_inputs(inputs), []))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fibona import models
-from fibona.agent.settings import BOOTS, CELL_TIMEOUT, Connections, passed_on, read_text
+from fibona.agent.settings import BOOTS, CELL_TIMEOUT, Connections, flag, passed_on, read_text
 from fibona.core.ports import Model
 from fibona.core.records import Json
 from fibona.core.text import worth_hiding
@@ -21,6 +21,7 @@ from fibona.store.home import remove_tree
 
 Options = Mapping[str, Any]
 ENDPOINT = ("model", "base_url", "api")
+NEED_A_LOCAL_GUEST = ("check", "python", "no_network", "read_only", "allow_read", "allow_write", "env")
 
 
 def temporary_folder() -> Path:
@@ -72,7 +73,7 @@ def connect(options: Options, environ: Mapping[str, str], cache: Path | None, st
 def start_guest(
     options: Options, site: Site, home: Path, given: Path, keys: list[str], stack: ExitStack
 ) -> tuple[Runtime, Sandbox, PersistentGuest]:
-    runtime = find_runtime(options["runtime"], site)
+    runtime = find_runtime(options["runtime"], site._replace(secrets=keys))
     policy = Policy(
         site.workspace,
         home,
@@ -89,12 +90,25 @@ def start_guest(
         secret_files=[options["mcp"]] if options["mcp"] else [],
         max_memory=options["max_memory"],
     )
-    sandbox = open_sandbox(options["sandbox"], policy)
+    sandbox = open_sandbox(_mechanism(options), policy)
     stack.callback(sandbox.close)
     preludes = [Prelude("the kit", runtime.prelude)] if options["boot"] == "standard" else []
     guest = PersistentGuest(lambda: runtime.connect(sandbox), runtime.setup, preludes, cell_timeout(options))
     stack.callback(guest.close)
     return runtime, sandbox, guest
+
+
+def _mechanism(options: Options) -> str:
+    """No sandbox can hold a --guest, so whatever relies on one is refused. Its command still ends with the host."""
+    if not options["guest"]:
+        return str(options["sandbox"])
+    for name in (*NEED_A_LOCAL_GUEST, "sandbox"):
+        if options[name] and not (name == "sandbox" and options[name] in ("auto", "none")):
+            raise SetupError(
+                f"{flag(name)} cannot work with --guest, whose cells run outside Fibona's sandbox. "
+                "Leave out one of them, or have the guest's command see to it."
+            )
+    return "none"
 
 
 def cell_timeout(options: Options) -> float:

@@ -23,8 +23,9 @@ SILENCE_SECONDS = 10
 
 
 class Pipe:
-    def __init__(self, source: BinaryIO, folder: Path, workspace: Path) -> None:
-        self._source, self._workspace = source, workspace
+    def __init__(self, source: BinaryIO, folder: Path, workspace: Path, refusal: str = "") -> None:
+        """With a `refusal`, only a pipe that sends nothing is fine."""
+        self._source, self._workspace, self._refusal = source, workspace, refusal
         self._path = vacant(folder, NAME)
         self._marker = self._path.with_name(f"{self._path.name}.incomplete")
         self._ended, self._closing = threading.Event(), threading.Event()
@@ -49,7 +50,7 @@ class Pipe:
         if self._trouble:
             raise SetupError(f"Cannot take the piped input: {self._trouble}.")
         before, self._told = self._told, "ended" if self._ended.is_set() else "open"
-        if self._told == before or (self._told == "ended" and not self._size and not before):
+        if self._refusal or self._told == before or (self._told == "ended" and not self._size and not before):
             return "", []
         if self._told == "ended":
             return preview(self._path, self._workspace, "The user's piped input is whole in the file")
@@ -79,6 +80,9 @@ class Pipe:
                         continue
                     if not (data := read(1 << 20)):
                         os.remove(self._marker)
+                        return
+                    if self._refusal:
+                        self._trouble = self._refusal
                         return
                     copy.write(data)
                     copy.flush()

@@ -7,7 +7,7 @@ import select
 import socket
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -59,14 +59,13 @@ class Packets:
 
 
 class StreamTransport(LocalTransport):
-    def __init__(self, supervisor: Sandbox, command: str, boot: Boot, vault: Vault) -> None:
-        """Closes `supervisor` in the end."""
-        self._supervisor, self._boot, self._command = supervisor, boot, command
+    def __init__(self, supervisor: Sandbox, command: str, env: Mapping[str, str], boot: Boot, vault: Vault) -> None:
+        self._boot, self._command = boot, command
         # Random, so that no file that a cell prints can hold it.
         self._nonce = os.urandom(4).hex()
         self._booted = threading.Event()
         self._said = b""
-        super().__init__(supervisor, ["/bin/sh", "-c", f"exec <&3 >&3 3>&-\n{command}"], {}, vault)
+        super().__init__(supervisor, ["/bin/sh", "-c", f"exec <&3 >&3 3>&-\n{command}"], env, vault)
 
     def messages(self) -> Iterator[Frame]:
         frames, decoder = FrameReader(), codecs.getincrementaldecoder("utf-8")("replace")
@@ -150,7 +149,3 @@ class StreamTransport(LocalTransport):
             self._socket.shutdown(socket.SHUT_WR)
         self._process.wait(0.3)
         super().kill()
-
-    def close(self) -> None:
-        super().close()
-        self._supervisor.close()

@@ -59,8 +59,6 @@ class Runtime(NamedTuple):
     own: Sequence[Path] = ()
     #: What to lay over the sandbox's environment, so that a command finds what a cell's would.
     environ: Callable[[Sandbox], Mapping[str, str]] = lambda sandbox: {}
-    #: False under --guest: the sandbox does not hold the guest, and it may not see this machine's files.
-    confined: bool = True
 
 
 def find_program(name: str, site: Site, advice: str) -> str:

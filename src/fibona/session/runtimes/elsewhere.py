@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from fibona.core.identity import Language
-from fibona.sandbox import Policy, open_sandbox
 from fibona.sandbox.environment import holds_secret
 from fibona.sandbox.policy import Sandbox
 from fibona.sandbox.programs import out_of_reach
@@ -32,13 +31,11 @@ def reach(
     writable = [str(site.workspace), str(site.environments)]
     folders = environ.get("PATH", os.defpath).split(os.pathsep)
     environ["PATH"] = os.pathsep.join(folder for folder in folders if out_of_reach(folder, writable))
-    policy = Policy(site.workspace, site.scratch.parent, site.scratch, {}, env=environ)
 
-    def connect(_: Sandbox) -> Transport:
-        # No confinement, but still a warden, so that the command ends with the host.
-        return StreamTransport(open_sandbox("none", policy), command, boot, site.vault())
+    def connect(supervisor: Sandbox) -> Transport:
+        return StreamTransport(supervisor, command, environ, boot, site.vault())
 
-    return Runtime(language, wake_lines, prelude, connect, {}, confined=False)
+    return Runtime(language, wake_lines, prelude, connect, {})
 
 
 def as_line(value: object) -> str:
