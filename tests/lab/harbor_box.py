@@ -45,7 +45,7 @@ class Box(BaseEnvironment):
         shown = ["/usr", "/bin", "/lib", "/lib64", "/etc", sys.prefix, sys.base_prefix, os.environ["BOX_WHEELS"]]
         mounts = [word for path in shown for word in ("--ro-bind-try", path, path)]
         mounts += [word for name in OWN for word in ("--bind", str(self._at(name)), f"/{name}")]
-        image = {"PATH": f"{sys.prefix}/bin:/usr/bin:/bin", "HOME": "/tmp", "GREETING": "hello"}
+        image = {"PATH": f"{sys.prefix}/bin:{sys.base_prefix}/bin:/usr/bin:/bin", "HOME": "/tmp", "GREETING": "hello"}
         image |= {"UV_NO_INDEX": "1", "UV_OFFLINE": "1", "UV_FIND_LINKS": os.environ["BOX_WHEELS"]}
         process = await asyncio.create_subprocess_exec(
             *(shutil.which("bwrap"), "--die-with-parent", "--unshare-pid", "--proc", "/proc", "--dev", "/dev"),
