@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import pytest
 
+import fibona
 from fibona.errors import SetupError
 
 KEY = "sk-decoy-0123456789abcdef"
@@ -159,6 +160,8 @@ class Rig:
 
         self.close()
         fields = {"workspace": self.workspace, "state": self.state, "scratch": self.scratch, "secrets": [KEY]}
+        # The host here runs a copy, but with an editable install the tests' Python still has the original on its path.
+        fields["read"] = [] if self._switch else [Path(fibona.__file__).parents[1]]
         return str(self.ask(f"start({ {name: plain(value) for name, value in (fields | changes).items()}!r})"))
 
     def launch(self, *argv: str) -> None:

@@ -13,10 +13,11 @@ def test_a_cell_signals_its_own_processes_and_no_other(rig: Rig) -> None:
     rig.open()
     assert rig.host
     result = rig.py(f"""
-import os, resource, signal, subprocess
+import ctypes, os, resource, signal, subprocess
+call = ctypes.CDLL(None).syscall  # For pidfd_open and pidfd_send_signal, which conda's Python lacks.
 for attempt in (
     lambda: os.kill({rig.host.pid}, signal.SIGKILL),
-    lambda: signal.pidfd_send_signal(os.pidfd_open({rig.host.pid}), signal.SIGKILL),
+    lambda: call(424, call(434, {rig.host.pid}, 0), signal.SIGKILL, None, 0),
     lambda: resource.prlimit({rig.host.pid}, resource.RLIMIT_NOFILE, (0, 0)),
     lambda: os.kill(os.getppid(), signal.SIGKILL),
 ):
