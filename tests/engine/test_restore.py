@@ -69,3 +69,11 @@ def test_a_slow_snapshot_is_skipped_and_the_model_is_told_the_date(stage):
     slow = "import time\nclass Slow:\n    def __reduce__(self): time.sleep(1); return int, ()\nslow = Slow(); n = 2"
     run = stage.play([f"n = 1; {ON}", f"{slow}; {ON}", f"n = 3; {ON}", CRASH, "quit(n)"])
     assert run.result == 1 and "after cell 1" in run.sent()
+
+
+def test_a_guest_that_is_killed_again_while_it_comes_back_loses_nothing(stage):
+    # Loading this variable kills the guest, the first time only.
+    once = "import os; os.path.exists('killed') or (open('killed', 'w'), os.kill(os.getpid(), 9))"
+    bomb = f"class Bomb:\n def __reduce__(self): return exec, ({once!r}, {{}})\nkept, bomb = 41, Bomb(); {ON}"
+    run = stage.play([bomb, "import os; os._exit(1)", "quit(kept)"])
+    assert (run.result, run.repairs) == (41, 1) and (stage.workspace / "killed").exists()

@@ -109,5 +109,5 @@ def test_a_server_that_cannot_start_stops_the_run_before_it_spends(stage, entry,
 
 def test_without_the_sdk_the_error_says_what_to_install(stage, monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
-    with pytest.raises(SetupError, match=r"fibona\[mcp\]"):
+    with pytest.raises(SetupError, match=r"\.\[mcp\]"):
         stage.play([], mcp=listing(stage))

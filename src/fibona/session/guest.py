@@ -23,6 +23,8 @@ GRACE = 0.7
 UNWIND = 3.0
 START = 60.0
 QUERY = 20.0
+# What killed one guest, such as a machine short of memory, may kill the next as it starts.
+SECOND_STARTS = 3
 # Snapshots may take this head start plus this share of the time. Those under CHEAP are always taken.
 SNAPSHOT_HEAD_START, SNAPSHOT_SHARE, CHEAP = 0.3, 0.06, 0.005
 
@@ -43,6 +45,10 @@ class Binding(NamedTuple):
     fields: Frame
 
 
+class _Lost(Exception):
+    """The guest died while it was getting ready, perhaps through no fault of what it was loading."""
+
+
 class PersistentGuest:
     """Implements the `Guest` port."""
 
@@ -56,7 +62,7 @@ class PersistentGuest:
         self._link: Link | None = None
         self._dead: list[Link] = []
         self._ready = False
-        self._bound = 0
+        self._starts_left = self._bound = 0
         self._n = -1
         self._deadline = Deadline(0)
         self._nudge: Callable[[], None] = lambda: None
@@ -136,12 +142,27 @@ class PersistentGuest:
         self.settle()
 
     def _prepare(self, n: int, cancel: Cancel) -> Failure | None:
-        """Have a guest ready for cell `n`. A prelude that fails is left out from then on."""
+        """Have a guest ready for cell `n`."""
+        self._starts_left = SECOND_STARTS if n else 0
+        while True:
+            with suppress(_Lost):
+                return self._get_ready(n, cancel)
+
+    def _set_up(self, kind: str, limit: float, cancel: Cancel, **fields: object) -> tuple[Frame, Failure | None]:
+        """One step of getting ready. A crash counts as its failure only once it has kept happening."""
+        answer, failure = self._ask(kind, limit, cancel, **fields)
+        cancel.check()
+        if failure and failure.kind == "crashed" and self._starts_left:
+            self._starts_left -= 1
+            raise _Lost
+        return answer, failure
+
+    def _get_ready(self, n: int, cancel: Cancel) -> Failure | None:
+        """A prelude that fails is left out from then on."""
         if not self._ready or self._link is None or self._link.gone:
             self._start(cancel)
             for prelude in self.preludes[:]:
-                _, failure = self._ask("load", self._cell_timeout, cancel, name=prelude.name, code=prelude.code)
-                cancel.check()
+                _, failure = self._set_up("load", self._cell_timeout, cancel, name=prelude.name, code=prelude.code)
                 if failure:
                     self.preludes.remove(prelude)
                     detail = f"Loading {prelude.name} {failure.kind}, so it is left out.\n{failure.detail}"
@@ -150,8 +171,7 @@ class PersistentGuest:
             self._bound = sum(binding.n <= restored for binding in self.bindings)
             self._ready = True
         for binding in self.bindings[self._bound :]:
-            _, failure = self._ask("bind", 0, cancel, **binding.fields)
-            cancel.check()
+            _, failure = self._set_up("bind", 0, cancel, **binding.fields)
             self._bound += 1
             if failure:
                 raise SetupError(f"The session cannot load the inputs. Pass plain data or a file.\n{failure.detail}")
@@ -162,15 +182,13 @@ class PersistentGuest:
         self.restart()
         transport, self._early = self._early or self._connect(), None
         self._link = Link(transport, self._host)
-        _, failure = self._ask("start", START, cancel, **self._setup)
-        cancel.check()
+        _, failure = self._set_up("start", START, cancel, **self._setup)
         if failure:
             raise SetupError(f"The session could not start. {failure.detail} Run `fibona doctor` to see why.")
 
     def _restore(self, cancel: Cancel) -> int:
         """Return the cell that the variables date from, or -1."""
         answer, failure = self._bring_back(cancel)
-        cancel.check()
         if failure:
             # Loading runs the agent's own code, which can crash as any code can. Then the variables are given up.
             self._start(cancel)
@@ -189,9 +207,9 @@ class PersistentGuest:
         vault = self._link.transport.vault
         # One at a time, since a small guest has room for no more.
         for text in vault.pieces() if vault else ():
-            if failure := self._ask("piece", self._cell_timeout, cancel, text=text)[1]:
+            if failure := self._set_up("piece", self._cell_timeout, cancel, text=text)[1]:
                 return {}, failure
-        answer, failure = self._ask("restore", self._cell_timeout, cancel)
+        answer, failure = self._set_up("restore", self._cell_timeout, cancel)
         return answer | {"n": vault.latest()} if vault else answer, failure
 
     def _tell(self, text: str) -> None:
