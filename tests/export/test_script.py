@@ -4,10 +4,12 @@ import re
 import subprocess
 import sys
 
+import pytest
 from stage import ON, told
 
 from fibona.agent.archive import Archive
 from fibona.core.cancel import Cancel
+from fibona.errors import Stopped
 from fibona.testing import Cell, Say, ScriptedModel
 from fibona.ui.export import export
 
@@ -71,6 +73,8 @@ def test_several_turns_are_replayed_but_not_what_the_user_refused_or_interrupted
     assert not list((stage.folder / "elsewhere").iterdir())
     assert again.stderr.count("left out") == 2
     assert "s3cret-value" not in export(events, "py")
+    # In the words that journals hold.
+    assert "The user refused to run it. No." in [event.error for event in events if event.type == "cell_end"]
 
 
 def test_a_cell_that_newly_fails_stops_the_script_and_a_changed_question_is_pointed_out(stage):
@@ -103,3 +107,11 @@ def test_a_run_with_piped_input_and_a_body_that_stopped_at_a_limit_is_replayed_a
         again = replay(stage, archive.journal.events(archive.journal.find(None, stage.workspace)))
     assert again.returncode == 0, again.stderr
     assert {path.name: path.read_text() for path in (stage.folder / "elsewhere").iterdir()} == {"out": "abab"}
+
+
+def test_a_cell_that_is_stopped_before_it_starts_is_not_taken_for_the_one_before(stage):
+    with stage.agent(ScriptedModel([])).session() as session:
+        session.execute("1")
+        session.overseer.gates.append(lambda cell, cancel: session.stop())
+        with pytest.raises(Stopped):
+            session.execute("2")

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from fibona.agent.answer import Shape
 from fibona.core.cancel import Cancel
+from fibona.core.events import CellEnded
 from fibona.core.records import Failure, Json, Submission
 from fibona.core.text import Spool, clip
 from fibona.errors import Stopped
@@ -20,6 +21,13 @@ from fibona.sandbox.policy import Sandbox
 T = TypeVar("T")
 #: Given a cell that the model wrote, returns the cell to run, edited or not, or the user's reason for refusing it.
 Confirm = Callable[[Submission], Submission | str]
+#: Journals hold this, and `is_refusal` reads it back, so it is part of the stored format.
+REFUSED = "The user refused to run it."
+
+
+def is_refusal(end: CellEnded) -> bool:
+    """The cell never ran, unlike one whose result was not accepted."""
+    return end.failure == "was not accepted" and (end.error or "").startswith(REFUSED)
 
 
 def interruptibly(work: Callable[[], T], cancel: Cancel) -> T:
@@ -67,7 +75,7 @@ class Overseer:
         confirm = self.confirm
         verdict = interruptibly(lambda: confirm(cell), cancel)
         if isinstance(verdict, str):
-            return Failure("was not accepted", f"The user refused to run it. {verdict}".strip())
+            return Failure("was not accepted", f"{REFUSED} {verdict}".strip())
         return verdict
 
     def tidy(self) -> list[str]:

@@ -6,7 +6,7 @@ import json
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
@@ -27,11 +27,11 @@ from fibona.core import events, identity
 from fibona.core.budget import Budget
 from fibona.core.calls import Call, Calls
 from fibona.core.cancel import Cancel
-from fibona.core.ledger import Ledger
+from fibona.core.ledger import Cell, Ledger
 from fibona.core.loop import Loop
 from fibona.core.mind import Mind
 from fibona.core.records import Json, Status, Submission
-from fibona.errors import BadInput, NoUser, SetupError, StoreError
+from fibona.errors import BadInput, NoUser, SetupError, Stopped, StoreError
 from fibona.session.runtimes import Site
 from fibona.store.home import find_home, remove_tree
 from fibona.store.journal import Journal, Recorder
@@ -233,13 +233,25 @@ class Session(Runner):
 
     def execute(self, code: str, on_event: Callable[[events.Event], object] | None = None) -> dict[str, Json]:
         """Run the user's own code in the session, between turns. Returns its entry in `history`."""
+        return self.run_cell(Submission(code, "", "user"), on_event=on_event).to_json()
+
+    def run_cell(
+        self,
+        cell: Submission,
+        messages: Sequence[events.Message] = (),
+        on_event: Callable[[events.Event], object] | None = None,
+    ) -> Cell:
+        """Run this one cell between turns, after `messages`. Raises `Stopped` if it is stopped before it starts."""
+        n = len(self.ledger.cells)
 
         def job(caller: Caller) -> Any:
-            with self._taking_turn(caller):
-                self.loop.run(Submission(code, "", "user"))
+            with self._taking_turn(caller, lambda: list(messages)):
+                self.loop.run(cell)
 
         finish(job, on_event)
-        return self.ledger.cells[-1].to_json()
+        if len(self.ledger.cells) == n:
+            raise Stopped("It was stopped before it started.")
+        return self.ledger.cells[n]
 
     def notice(self, text: str, kind: str = "info", **data: Json) -> None:
         """Tell the user, not the model."""

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple, NoReturn
 
 from fibona.agent import Session
 from fibona.agent.delivery import Delivery
-from fibona.agent.runner import Caller, finish
 from fibona.agent.settings import CHOICES, checked
 from fibona.core import events
 from fibona.core.cancel import Cancel
@@ -34,6 +33,11 @@ FAULTS = ("raised", "timed out", "crashed", "was cut off")
 
 def _tell(text: str) -> None:
     print(harmless(text), file=sys.stderr, flush=True)
+
+
+def _show(event: events.Event) -> None:
+    if isinstance(event, events.Output):
+        print(harmless(event.text, colour=True) if sys.stdout.isatty() else event.text, end="", flush=True)
 
 
 class Step(NamedTuple):
@@ -85,27 +89,6 @@ class Recording:
         return 1 << 30
 
 
-class Rerun(Session):
-    def bind(self, folder: Path) -> None:
-        """Bind the variables that were given to the first run, each before the cell that first had it."""
-        Delivery(self, folder)
-
-    def play(self, messages: Sequence[events.Event], cell: Submission) -> events.CellEnded:
-        def job(caller: Caller) -> Any:
-            with self._taking_turn(caller, lambda: list(messages)):
-                self.loop.run(cell)
-
-        finish(job, self._show)
-        end = self.ledger.cells[-1].end
-        assert end is not None
-        return end
-
-    @staticmethod
-    def _show(event: events.Event) -> None:
-        if isinstance(event, events.Output):
-            print(harmless(event.text, colour=True) if sys.stdout.isatty() else event.text, end="", flush=True)
-
-
 class Replay:
     def __init__(self, run: str, model: str, folder: str, **settings: Any) -> None:
         """`folder` is the workspace that the run had."""
@@ -147,8 +130,8 @@ class Replay:
         given = home / "runs" / self._run / "given"
         own = {"model": model, "journal": None, "on_input": self._answer, "max_tokens": 0}
         try:
-            with Rerun(checked({**self._available(home, given), **flags, **own}), chat=True) as session:
-                session.bind(given)
+            with Session(checked({**self._available(home, given), **flags, **own}), chat=True) as session:
+                Delivery(session, given)  # Binds the variables of the first run, each before the cell that had it.
                 session.calls.services["spawn"] = _no_sub_agents
                 model.system = session.me.system()
                 return self._play(session, model, keep_going)
@@ -176,14 +159,15 @@ class Replay:
             settings["body"] = dict(Bodies(home).read(named)) if home.is_dir() else {}
         return settings
 
-    def _play(self, session: Rerun, model: Recording, keep_going: bool) -> int:
+    def _play(self, session: Session, model: Recording, keep_going: bool) -> int:
         broken = 0
         for n, (messages, cell, failed, skip) in enumerate(self._steps):
             _tell(f"cell {n}: {f'left out, since {skip}' if skip else ' '.join(cell.summary.split())}".rstrip(": "))
             model.cell, self._answers = n, deque(message.text for message in messages if message.kind == "answer")
             said = [message for message in messages if message.kind != "answer"]
             # A cell that is left out keeps its number, for `history`.
-            end = session.play(said, cell._replace(code="") if skip else cell)
+            end = session.run_cell(cell._replace(code="") if skip else cell, said, _show).end
+            assert end is not None
             if end.failure in FAULTS and failed in FAULTS:
                 _tell(f"cell {n} {end.failure}, and it failed in the run too.")
             elif end.failure in FAULTS:
@@ -193,7 +177,7 @@ class Replay:
                     _tell("Later cells count on it, so the replay stops. Edit the cell, or pass --keep-going.")
                     return 1
             elif end.quit and end.quit["result"] is not None and not failed:
-                Rerun._show(events.Output(n, f"{result_text(end.quit['result'])}\n"))
+                _show(events.Output(n, f"{result_text(end.quit['result'])}\n"))
         _tell(
             f"Replayed {counted(len(self._steps), 'cell')}" + f", of which {broken} newly failed" * bool(broken) + "."
         )

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from fibona.agent.overseer import is_refusal
 from fibona.core import events
 from fibona.core.ledger import Cell, Ledger
 from fibona.core.records import Item, Json
@@ -62,7 +63,7 @@ def _skips(past: Sequence[events.Event], ledger: Ledger) -> Iterator[tuple[int, 
             waiting = any(wake.reply is None and not wake.first.plain for wake in cell.wakes)
             if _failure(cell) == "was cut off" and ending == "interrupted" and not waiting:
                 yield event.n, "it was interrupted part-way, and now it would run to its end"
-            elif _failure(cell) == "was not accepted" and (cell.error or "").startswith("The user refused"):
+            elif cell.end and is_refusal(cell.end):
                 yield event.n, "the user refused to run it"
 
 
