@@ -3,7 +3,7 @@ import re
 import tomllib
 
 import pytest
-from stage import KEY, ON, told
+from stage import KEY, ON, eventually, told
 
 from fibona.testing import Cell, Say
 from fibona.ui.chat import chooser
@@ -76,7 +76,7 @@ def test_work_is_shown_cell_by_cell_and_the_commands_look_into_it(chat, stage):
     }.items():
         user.send(command)
         user.see(shown)
-    user.see("❯ /cots")
+    user.rests("❯ /cots")  # Or Ctrl-C would stop the command, and not clear the input.
     assert (stage.workspace / "a.txt").read_text() == "old\n" and "total = 41" in (
         stage.workspace / "run.md"
     ).read_text()
@@ -138,6 +138,7 @@ def test_with_confirm_a_cell_runs_only_after_yes_or_an_edit(chat, stage):
     assert "leave the files alone" in told(user.endpoint.request(1))
     user.press(CTRL_C)
     user.rests("■ Stopped")
+    assert "╰─ not run" in user.text
     user.send("Something else")
     user.until(lambda: "6 * 7" in user.text and "? Run cell" in user.text)
     user.send("y")
@@ -146,7 +147,57 @@ def test_with_confirm_a_cell_runs_only_after_yes_or_an_edit(chat, stage):
     user.see("Edit it. Enter")
     user.send("\x15quit('mi' + 'ne')")
     user.rests("● mine")
-    assert "│ 42" in user.text and not list(stage.workspace.iterdir())
+    assert "│ 42" in user.text and user.text.count("╰─ edited") == 1 and not list(stage.workspace.iterdir())
+
+
+def test_a_sub_agents_cell_and_its_parents_are_confirmed_one_after_the_other(chat, stage):
+    def model(request):
+        if "Lead" not in request.text:
+            return "quit('from' + ' below')"
+        return "quit(child.result())" if "on hold" in told(request) else f"child = me.spawn('Help.')\n{WAIT}{ON}"
+
+    user = chat(model, "--confirm")
+    user.send("Lead")
+    user.see("Run cell 1?")
+    user.send("y")
+    user.see("Run the sub-agent's cell?")
+    stage.write("go", "")
+    user.see("wakes the model")
+    eventually(lambda: '"cell_end", "n": 1' in stage.cli("show", "--json").stdout)
+    assert "Run cell 2?" not in user.text
+    user.send("y")
+    user.see("Run cell 2?")
+    user.send("y")
+    user.rests("● from below")
+    assert "edited" not in user.text
+
+
+def test_a_question_goes_when_its_cell_ends_so_that_it_swallows_no_message(chat, stage):
+    asks = f"import threading; threading.Thread(target=input, args=('Well?',)).start()\n{WAIT}os._exit(1)"
+    user = chat([asks, Say("Half a thought").stalled()])
+    user.send("Work")
+    user.see("waits for your answer")
+    stage.write("go", "")
+    user.see("Half a")
+    user.send("Use metres")
+    user.see("goes to the next wake")
+
+
+def test_a_refused_message_or_export_loses_neither_the_chat_nor_the_word_of_an_undo(chat, stage):
+    user = chat(["open('a.txt', 'w'); quit('Made.')", Say("Noted.")])
+    user.send("Work")
+    user.rests("✓ Done")
+    (stage.workspace / "loop.md").symlink_to("loop.md")
+    user.send("/undo\r/export loop.md")
+    user.rests("Cannot write loop.md")
+    user.rests("❯ /export loop.md", 2)
+    next(stage.home.glob("runs/*/given")).rmdir()  # So that the file cannot be copied there.
+    user.send(f"{CTRL_C}See @../{stage.write('b.txt', '', stage.folder).name} please")
+    user.see("cannot read")
+    user.rests("❯ See @")
+    user.send(f"{CTRL_C}Never mind")
+    user.rests("Noted.")
+    assert "I undid your changes to a.txt" in told(user.endpoint.request(1))
 
 
 def test_at_a_limit_it_asks_whether_to_go_on(chat):
@@ -203,6 +254,8 @@ def test_the_first_start_leads_through_choosing_a_model(chat, stage):
     }
     for asked, answer in steps.items():
         user.see(asked)
+        # An answer that comes before its question is a message.
+        user.see("Ask, or give a task" if answer == "Hi" else "\n? ")
         user.send(answer)
     user.rests("Hello there.")
     assert KEY in endpoint.headers[0]["authorization"] and KEY.encode() not in user.raw
@@ -224,6 +277,12 @@ def test_choosing_a_provider_drops_the_former_servers_address_and_key(stage):
     chooser.keep(chooser.ask_for_model(lambda _: next(answers), complaints.append, {}), config)
     assert "needs a key" in complaints[0]
     assert tomllib.loads(config.read_text()) == {"model": "anthropic/claude-x", "keys": {"ANTHROPIC_API_KEY": KEY}}
+
+
+def test_keeping_a_choice_leaves_a_line_within_the_users_own_text(stage):
+    config = stage.write("config.toml", 'instructions = """Write:\nmodel = load()\n"""\nmodel = "old"\n', stage.home)
+    chooser.keep(chooser.Choice("new", None, {}), config)
+    assert tomllib.loads(config.read_text()) == {"model": "new", "instructions": "Write:\nmodel = load()\n"}
 
 
 def test_a_closed_window_loses_nothing(chat):

@@ -67,7 +67,9 @@ def test_json_is_one_event_a_line_and_show_and_runs_read_it_back(stage):
 
 def test_on_a_terminal_progress_has_colour_and_the_user_can_answer(stage):
     ours, theirs = pty.openpty()
-    endpoint = stage.endpoint([Cell("print('\\x1b[31mred\\x1b[2J'); quit(input('Name?'))", "ask", "Let me ask.")])
+    endpoint = stage.endpoint(
+        [Cell("print('\\x1b[31mred\\x1b[2J', *range(35), sep='\\n'); quit(input('Name?'))", "ask", "Let me ask.")]
+    )
     process = stage.start(
         "run", "Go.", endpoint=endpoint, stdin=theirs, stderr=theirs, env={"TERM": "xterm", "NO_COLOR": ""}
     )
@@ -76,8 +78,8 @@ def test_on_a_terminal_progress_has_colour_and_the_user_can_answer(stage):
         screen += os.read(ours, 9999)
     os.write(ours, b"Ada\n")
     assert process.communicate()[0] == "Ada\n"
-    screen += os.read(ours, 9999)
     os.close(ours), os.close(theirs)
+    assert b" 34\x1b[0m\r\n" in screen, "all that was printed comes before the question"
     assert b"\x1b[31mred\\x1b[2J" in screen and b"Let me ask." in screen and b"cell 1: ask" in screen
 
 

@@ -6,10 +6,12 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from fibona.agent.archive import Archive
-from fibona.cli.records import add_run, workspace_of
+from fibona.cli.options import workspace_of
+from fibona.cli.records import add_run
 from fibona.errors import SetupError
 from fibona.ui import export as formats
 from fibona.ui.escapes import harmless
+from fibona.ui.links import leads_out
 
 
 def export_arguments(parser: ArgumentParser) -> None:
@@ -37,6 +39,8 @@ def export(arguments: Namespace) -> int:
 
 def _save(out: Path, data: bytes, workspace: Path) -> None:
     """Through a draft, so that a full disk leaves an earlier file whole."""
+    if leads_out(out.parent, workspace):
+        raise SetupError(f"--out: {out.parent} leads out of the workspace through a link. Name the folder itself.")
     # A cell may have left a link under a likely name, which is replaced rather than followed.
     planted = out.is_symlink() and out.parent.resolve().is_relative_to(workspace)
     if not planted and out.exists() and not out.is_file():

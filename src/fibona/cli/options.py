@@ -94,6 +94,10 @@ def read_settings(arguments: Namespace, *, resuming: bool = False) -> Settings:
     return settings.checked({**values, "env_file": env_file, "environ": base})
 
 
+def workspace_of(arguments: Namespace) -> Path:
+    return Path(arguments.workspace or os.environ.get("FIBONA_WORKSPACE") or ".").expanduser().resolve()
+
+
 def _without_endpoint(config: dict[str, Any], provider: str) -> dict[str, Any]:
     from fibona.models import PROVIDERS
 

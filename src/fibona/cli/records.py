@@ -2,14 +2,13 @@
 
 import json
 import math
-import os
 import sys
 import time
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from fibona.agent.archive import Archive
 from fibona.agent.children import descendants
+from fibona.cli.options import workspace_of
 from fibona.cli.running import add_json, print_event
 from fibona.errors import SetupError
 from fibona.ui import words
@@ -20,10 +19,6 @@ from fibona.ui.progress import Progress
 def add_run(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", nargs="?", help="an id or its start (default: the latest here)")
     parser.add_argument("--workspace", metavar="FOLDER", help="whose latest run to take (default: the current folder)")
-
-
-def workspace_of(arguments: Namespace) -> Path:
-    return Path(arguments.workspace or os.environ.get("FIBONA_WORKSPACE") or ".").expanduser().resolve()
 
 
 def runs_arguments(parser: ArgumentParser) -> None:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from fibona.agent import Agent, Result
 from fibona.agent.runner import Given, Job, finish
 from fibona.agent.settings import MAX_TEXT_BYTES, read_text
-from fibona.cli.options import add_settings, read_settings
+from fibona.cli.options import add_settings, read_settings, workspace_of
 from fibona.core import events
 from fibona.core.cancel import Cancel
 from fibona.core.records import Json
@@ -60,11 +60,8 @@ def resume_arguments(parser: ArgumentParser) -> None:
 
 
 def resume(arguments: Namespace) -> int:
-    from pathlib import Path
-
     with Journal(find_home(os.environ)) as journal:
-        workspace = arguments.workspace or os.environ.get("FIBONA_WORKSPACE") or "."
-        found = journal.find(arguments.run, Path(workspace).expanduser().resolve())
+        found = journal.find(arguments.run, workspace_of(arguments))
     job = _agent(arguments, resuming=True).job(arguments.message, {}, resume=found.id)
     return watch(job, as_json=arguments.json)
 
@@ -77,9 +74,7 @@ def _agent(arguments: Namespace, *, resuming: bool) -> Agent:
 
 
 def _ask(question: str) -> str:
-    # After the progress that is still on its way to the screen.
-    select.select([], [], [], 0.05)
-    print(f"\n{harmless(question).rstrip() or 'The agent asks for input.'}\n> ", end="", file=sys.stderr, flush=True)
+    """`Progress` shows the question, so that it comes after all that the cell has printed."""
     if not select.select([0], [], [], ANSWER_SECONDS)[0] or not (line := os.read(0, 1 << 16)):
         raise EOFError
     return line.decode(errors="replace").rstrip("\r\n")

@@ -30,7 +30,9 @@ KINDS = {
 #: The ways in which a cell hands over, which are what a reader looks for.
 HAND_OVERS = ("call_me", "quit", "set_next_cell")
 DIFF_LINES = {"+": "added", "-": "removed", "@": "comment"}
-_markdown = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
+# The parser drops all that follows a block nested too deeply, which by default is a list of ten levels.
+MARKDOWN = MarkdownIt("commonmark", {"html": False, "maxNesting": 100})
+MARKDOWN.enable(["table", "strikethrough"]).disable("image")
 
 
 def code(text: str, language: str) -> list[Tree]:
@@ -60,7 +62,7 @@ def diff(patch: str) -> list[Tree]:
 
 
 def prose(text: str) -> list[Tree]:
-    tokens = _markdown.parse(text) if len(text) <= MOST_HIGHLIGHTED else []
+    tokens = MARKDOWN.parse(text) if len(text) <= MOST_HIGHLIGHTED else []
     # The parser bounds the nesting of blocks, but not of emphasis.
     if not tokens or any(inner.level > DEEPEST for token in tokens for inner in token.children or ()):
         return [["pre", {}, text]] if text else []

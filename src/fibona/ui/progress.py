@@ -9,13 +9,12 @@ from typing import TextIO
 from fibona.core import events
 from fibona.core.records import prose
 from fibona.ui import words
-from fibona.ui.escapes import harmless
+from fibona.ui.escapes import harmless, redrawn
 
 BOLD, DIM, RED, GREEN, YELLOW, CYAN = "1", "2", "31", "32", "33", "36"
 # Of a live cell's output. The journal has the rest.
 HEAD_LINES, TAIL_LINES, LINE_CHARACTERS, FILES = 30, 10, 2000, 30
 NOTICES = {"stop": YELLOW, "body": CYAN}
-LEXERS = {"node": "javascript"}
 
 
 def wants_colour(stream: TextIO) -> bool:
@@ -40,12 +39,16 @@ class Progress:
         match event:
             case events.Started():
                 self._began = self._now = event.time
-                self._lexer = LEXERS.get(event.settings.get("runtime", ""), "python")
+                self._lexer = words.language(event.settings)
                 self._say(self._dot.join(words.opening(event)), DIM)
                 if event.former:
-                    self._say(f"A change of self: from {event.former} to {event.identity}.", YELLOW)
+                    self._say(words.change_of_self(event), YELLOW)
             case events.Message() if self._whole and event.kind != "result":
                 self._say(f"{event.kind}: {event.text}", BOLD)
+            case events.Message(kind="question"):
+                self._finish_output()
+                self._say(f"\n{event.text.rstrip() or 'The agent asks for input.'}")
+                self._write("> ")
             case events.CellStarted():
                 self._cell(event)
             case events.Output():
@@ -67,12 +70,12 @@ class Progress:
             case events.Lost():
                 self._spend(event.cost, any(event.usage.values()))
                 if event.wait is not None:
-                    self._say(f"{event.error} (trying again in {words.duration(event.wait)})", YELLOW)
+                    self._say(words.retry(event.error, event.wait), YELLOW)
             case events.Notice():
                 self._spend(event.data.get("cost"), event.kind == "child")
                 self._say(event.text, NOTICES.get(event.kind, DIM))
             case events.Changed():
-                lines = [f"{kind} {path}" for path, kind in event.files.items()]
+                lines = words.changes(event)
                 more = [] if self._whole or len(lines) <= FILES else [f"and {len(lines) - FILES:,} more"]
                 self._say("\n".join(lines[:FILES] + more if more else lines), CYAN)
             case events.End():
@@ -113,7 +116,7 @@ class Progress:
             self._cost = None if cost is None or self._cost is None else self._cost + cost
 
     def _output(self, line: str) -> None:
-        line = line.rstrip("\r").rpartition("\r")[2]  # A progress bar, as it ended up.
+        line = redrawn(line)
         if not self._whole and len(line) > LINE_CHARACTERS:
             line = f"{line[:LINE_CHARACTERS]} [...]"
         self._lines += 1

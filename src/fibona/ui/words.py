@@ -1,6 +1,7 @@
 """How figures and results are put in words, the same in every view."""
 
 import json
+from collections.abc import Mapping
 
 from fibona.core import events
 from fibona.core.records import Json
@@ -40,3 +41,20 @@ def opening(start: events.Started) -> list[str]:
         key,
         f"sandbox {start.sandbox}",
     ]
+
+
+def language(settings: Mapping[str, Json]) -> str:
+    """That of a run's cells, as Pygments and Markdown name it."""
+    return "javascript" if settings.get("runtime") == "node" else "python"
+
+
+def change_of_self(start: events.Started) -> str:
+    return f"A change of self: from {start.former} to {start.identity}."
+
+
+def retry(error: str, wait: float) -> str:
+    return f"{error} (trying again in {duration(wait)})"
+
+
+def changes(changed: events.Changed) -> list[str]:
+    return [f"{kind} {path}" for path, kind in changed.files.items()]

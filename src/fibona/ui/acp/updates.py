@@ -11,7 +11,6 @@ from fibona.ui import words
 from fibona.ui.escapes import harmless
 from fibona.ui.export.markdown import fenced, passage
 from fibona.ui.export.story import Cell, Note
-from fibona.ui.progress import LEXERS
 
 Message = schema.UserMessageChunk | schema.AgentMessageChunk | schema.AgentThoughtChunk
 Update = Message | schema.ToolCallStart | schema.ToolCallProgress
@@ -35,7 +34,7 @@ class Updates:
     def of(self, event: events.Event) -> Iterator[Update]:
         match event:
             case events.Started():
-                self._run, self._language = event.run, LEXERS.get(event.settings.get("runtime", ""), "python")
+                self._run, self._language = event.run, words.language(event.settings)
                 yield self._note(" · ".join(words.opening(event)))
             case events.Message(kind="question" | "result"):
                 if event.text not in (self._said, "null"):
@@ -70,11 +69,11 @@ class Updates:
                     yield self._say(f"{'' if self._streamed else self._said}\n\n")
                 self._streamed = False
             case events.Lost() if event.wait is not None:
-                yield self._note(f"{event.error} (trying again in {words.duration(event.wait)})")
+                yield self._note(words.retry(event.error, event.wait))
             case events.Notice():
                 yield self._note(event.text)
             case events.Changed():
-                yield self._note(clip("\n".join(f"{kind} {path}" for path, kind in event.files.items()), 2000))
+                yield self._note(clip("\n".join(words.changes(event)), 2000))
 
     def _say(self, text: str) -> Update:
         return schema.AgentMessageChunk(content=_text(text))

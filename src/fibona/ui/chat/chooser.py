@@ -76,7 +76,7 @@ def keep(choice: Choice, path: Path) -> None:
     text = read_text(path, "config.toml") if path.exists() else ""
     # The former server's address and key must not be used with the new model.
     names = "|".join(["model", "base[-_]url", "api", ANY_KEY, *choice.keys])
-    text = re.sub(rf"(?im)^[ \t]*(?:{names})[ \t]*=.*\n?", "", text)
+    text = re.sub(rf"(?im)^[ \t]*(?:{names})[ \t]*=.*\n?", _unless_quoted, text)
     text = _assignments({"model": choice.model, "base_url": choice.base_url}) + text.rstrip("\n") + "\n" * bool(text)
     if choice.keys:
         header = re.compile(r"(?m)^[ \t]*\[keys\].*\n")
@@ -90,6 +90,15 @@ def keep(choice: Choice, path: Path) -> None:
         os.replace(draft.name, path)
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise SetupError(f"The choice holds for now, but cannot be kept in {path}: {error}. Edit it by hand.") from None
+
+
+def _unless_quoted(line: re.Match[str]) -> str:
+    """A line within a string of several lines is no setting, and what comes before it is not whole TOML."""
+    try:
+        tomllib.loads(line.string[: line.start()])
+    except tomllib.TOMLDecodeError:
+        return line[0]
+    return ""
 
 
 def _assignments(values: Mapping[str, str | None]) -> str:

@@ -15,9 +15,9 @@ from fibona.store.bodies import Bodies, body_name
 from fibona.store.checkpoints import Checkpoints
 from fibona.ui import export, words
 from fibona.ui.chat import frame, keys, paint
-from fibona.ui.chat.completion import leads_out
 from fibona.ui.chat.look import BLUE, DOT, GOLD, GREY, RED
 from fibona.ui.chat.screen import Question
+from fibona.ui.links import leads_out
 
 if TYPE_CHECKING:
     from fibona.ui.chat.conversation import Conversation

@@ -11,6 +11,7 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion
 from prompt_toolkit.document import Document
 
 from fibona.ui.escapes import harmless
+from fibona.ui.links import leads_out
 
 MOST_FILES, MOST_OFFERS, FRESH_SECONDS = 20_000, 50, 5
 _MENTION = re.compile(r'(?<![A-Za-z0-9_@])@(?:"([^"\n]+)"|([^\s，。；：！？、）]+))')
@@ -25,11 +26,6 @@ def mentioned(text: str, workspace: Path) -> list[Path]:
         paths = (workspace / os.path.expanduser(name) for name in names)
         found += islice((path for path in paths if os.path.isfile(path) and not leads_out(path, workspace)), 1)
     return list(dict.fromkeys(found))
-
-
-def leads_out(path: Path, workspace: Path) -> bool:
-    """A cell could have made a link to a file that it may not read or write, for the user to reach unawares."""
-    return Path(os.path.abspath(path)).is_relative_to(workspace) and not path.resolve().is_relative_to(workspace)
 
 
 class Offers(Completer):

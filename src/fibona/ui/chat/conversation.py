@@ -58,6 +58,8 @@ class Conversation:
         self._waiting: deque[str] = deque()
         self._changed = threading.Condition()
         self._cancel = Cancel()
+        #: A sub-agent can ask at any moment, and its question must not take the place of one that is open.
+        self._asking = threading.Lock()
         self._doing: str | None = "Starting"
         self._closing = self._steerable = False
         self._seconds, self._since = 0.0, 0.0
@@ -143,10 +145,12 @@ class Conversation:
     def note(self, text: str, colour: int = GREY) -> None:
         self.screen.post(self.transcript.note, text, colour)
 
-    def ask(self, question: Question) -> str:
+    def ask(self, question: Question, over: Cancel | None = None) -> str:
+        """Raises `Stopped` if the user stops it, or once `over` is set."""
+        over = over or self._cancel
         try:
-            self._cancel.check()
-            return self.screen.ask(question)
+            over.check()
+            return self.screen.ask(question, over)
         except CancelledError:
             raise Stopped("The user has stopped it.") from None
 
@@ -191,8 +195,7 @@ class Conversation:
             if commands.is_command(text):
                 commands.obey(self, text)
             else:
-                task, self.postscript = text.strip() + self.postscript, ""
-                self.turn(task, mentioned(text, self.session.workspace))
+                self.turn(text.strip() + self.postscript, mentioned(text, self.session.workspace))
         except Stopped:
             pass
         except (FibonaError, OSError) as error:
@@ -222,6 +225,7 @@ class Conversation:
         self.screen.offers.workspace = session.workspace
         self.screen.history.secrets += session.ledger.secrets
         self.transcript.routine = set(session.runtime.wake_lines.values())
+        self.transcript.language = words.language(session.options)
         if resume is not None:
             self._replay()
 
@@ -236,7 +240,7 @@ class Conversation:
             self.note(f"{words.counted(earlier, 'earlier turn')}: see /cells")
         # A transcript of its own, since a run that was killed breaks off in the middle of a cell.
         replay = Transcript(self.screen.finished.extend, self.screen.width)
-        replay.routine = self.transcript.routine
+        replay.routine, replay.language = self.transcript.routine, self.transcript.language
         for event in past[starts[earlier] :]:
             self.screen.post(replay, event)
         self.note(f"Run {self.session.id} is open again, with its variables.")
@@ -288,9 +292,10 @@ class Conversation:
         finally:
             self._seconds += time.monotonic() - self._since
             self._since, self._steerable = 0, False
-            self.screen.post(self.screen.close_question)
 
     def _on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Message) and event.kind == "task":
+            self.postscript = ""  # Only now, since a message can be refused.
         self.screen.post(self.transcript, event)
 
     def _agrees(self, title: str, yes: str = "Yes") -> bool:
@@ -317,21 +322,29 @@ class Conversation:
         return agreed
 
     def _answer(self, question: str) -> str:
-        if self._relay and self._relay.lent:
+        if (slot := self.session.loop.slot) is None or (self._relay and self._relay.lent):
             raise EOFError
-        return self.ask(Question("The agent waits for your answer", "Type it, then Enter"))
+        with self._asking:
+            return self.ask(Question("The agent waits for your answer", "Type it, then Enter"), slot.closed)
 
     def _confirm(self, cell: Submission) -> Submission | str:
-        n = len(self.session.ledger.cells)
-        self.screen.post(self.transcript.preview, cell, n)
+        ledger, over = self.session.ledger, self.session.loop.over
+        with self._asking:
+            over.check()
+            n = len(ledger.cells) if cell is ledger.next else None
+            self.screen.post(self.transcript.preview, cell, n)
+            return self._review(cell, "the sub-agent's cell" if n is None else f"cell {n}", over)
+
+    def _review(self, cell: Submission, name: str, over: Cancel) -> Submission | str:
+        ask = partial(self.ask, over=over)
         options = {"y": "Yes", "n": "No, and say why", "e": "Edit it first"}
-        answer = self.ask(Question(f"Run cell {n}?", "y, n or e; or what to do instead", options)).strip()
+        answer = ask(Question(f"Run {name}?", "y, n or e; or what to do instead", options)).strip()
         if answer.lower() in YES:
             return cell
         if answer.lower() in NO:
-            return self.ask(Question("Why not?", "The agent is told; Enter alone gives no reason"))
+            return ask(Question("Why not?", "The agent is told; Enter alone gives no reason"))
         if answer.lower() in ("e", "edit"):
-            code = self.ask(Question("Edit it. Enter runs it; Alt-Enter makes a new line.", text=cell.code))
+            code = ask(Question("Edit it. Enter runs it; Alt-Enter makes a new line.", text=cell.code))
             if code == cell.code:
                 return cell
             # Without `by`, the next wake is shown this code, and does not take the output for that of its own.

@@ -9,6 +9,7 @@ from fibona.core.records import Origin
 from fibona.ui import words
 from fibona.ui.chat import paint
 from fibona.ui.chat.look import BLUE, DOT, FAINT, GREY, VIOLET, ink
+from fibona.ui.escapes import redrawn
 
 CODE_LINES, HEAD_LINES, TAIL_LINES, LINE_CHARACTERS = 24, 4, 6, 400
 
@@ -64,7 +65,7 @@ class Tape:
 
 def _last_drawn(line: str) -> str:
     """A progress bar as it ended up, and no more than is worth showing."""
-    line = line.rstrip("\r").rpartition("\r")[2]
+    line = redrawn(line)
     return line if len(line) <= LINE_CHARACTERS else f"{line[:LINE_CHARACTERS]}…"
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from io import StringIO
 from typing import ClassVar
 
-from markdown_it import MarkdownIt
 from pygments import token
 from rich import markdown as rich_markdown
 from rich.color import ColorSystem
@@ -17,6 +16,7 @@ from rich.theme import Theme
 
 from fibona.ui.chat.look import BLUE, FAINT, GOLD, GREEN, GREY, RED, VIOLET, colourless
 from fibona.ui.escapes import harmless
+from fibona.ui.markup import HAND_OVERS, MARKDOWN
 
 # Longer lines of prose are hard to read, however wide the terminal is.
 PROSE_COLUMNS = 110
@@ -51,8 +51,6 @@ _STYLES = {
     "markdown.list": Style(),
 }
 _console = Console(file=StringIO(), theme=Theme(_STYLES), markup=False, emoji=False, highlight=False)
-# Rich's own parser takes `<tag>` for HTML, and then shows nothing of it.
-_parser = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])
 
 
 def _lines(renderable: RenderableType, width: int) -> list[str]:
@@ -84,7 +82,7 @@ def _highlighted(source: str, language: str) -> Text:
 
 def code(source: str, language: str, width: int) -> list[str]:
     coloured = _highlighted(harmless(source).expandtabs(4), language)
-    coloured.highlight_regex(r"\b(call_me|quit|set_next_cell)(?=\()", _style(GOLD, bold=True))
+    coloured.highlight_regex(rf"\b({'|'.join(HAND_OVERS)})(?=\()", _style(GOLD, bold=True))
     return _lines(coloured, width)
 
 
@@ -107,10 +105,19 @@ class _Fence(rich_markdown.CodeBlock):
         yield _highlighted(str(self.text), self.lexer_name)
 
 
+class _Table(rich_markdown.TableElement):
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for grid in super().__rich_console__(console, options):
+            for column in grid.columns if isinstance(grid, Table) else ():
+                column.overflow = "fold"  # Or a long path or address is cut short.
+            yield grid
+
+
 class _Markdown(rich_markdown.Markdown):
     elements: ClassVar = {
         **rich_markdown.Markdown.elements,
         "heading_open": _Heading,
+        "table_open": _Table,
         "fence": _Fence,
         "code_block": _Fence,
     }
@@ -118,7 +125,8 @@ class _Markdown(rich_markdown.Markdown):
 
 def markdown(source: str, width: int) -> list[str]:
     document = _Markdown("", hyperlinks=False)
-    document.parsed = _parser.parse(harmless(source))
+    # Rich's own parser takes `<tag>` for HTML, and then shows nothing of it.
+    document.parsed = MARKDOWN.parse(harmless(source))
     lines = _lines(document, min(width, PROSE_COLUMNS))
     filled = [index for index, line in enumerate(lines) if line]
     return lines[filled[0] : filled[-1] + 1] if filled else []
@@ -128,7 +136,7 @@ def settled(source: str) -> tuple[str, str]:
     """Markdown that is still arriving, as the blocks that can no longer change, and the rest."""
     lines = source.split("\n")
     # An unfinished line can look like a new block: "2" becomes "2. item".
-    starts = [part.map[0] for part in _parser.parse("\n".join(lines[:-1])) if part.level == 0 and part.map]
+    starts = [part.map[0] for part in MARKDOWN.parse("\n".join(lines[:-1])) if part.level == 0 and part.map]
     cut = starts[-1] if starts else 0
     return "\n".join(lines[:cut]), "\n".join(lines[cut:])
 

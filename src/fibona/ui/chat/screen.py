@@ -26,6 +26,7 @@ from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.utils import get_cwidth
 from prompt_toolkit.widgets import SearchToolbar
 
+from fibona.core.cancel import Cancel
 from fibona.ui.chat.completion import Offers
 from fibona.ui.chat.history import InputHistory
 from fibona.ui.chat.keys import bindings
@@ -134,10 +135,11 @@ class Screen:
         if self.app.future and not self.app.future.done():
             self.app.exit()
 
-    def ask(self, question: Question) -> str:
-        """From another thread. Raises `CancelledError` if the question is withdrawn."""
+    def ask(self, question: Question, over: Cancel) -> str:
+        """From another thread. Raises `CancelledError` if the question is withdrawn, as it is once `over` is set."""
         self.post(self._pose, question)
-        return question.answer.result()
+        with over.watching(partial(self.post, self._withdraw, question)):
+            return question.answer.result()
 
     def _pose(self, question: Question) -> None:
         self.close_question()
@@ -145,6 +147,10 @@ class Screen:
         if question.text is not None:
             self._draft = self.buffer.document
             self.buffer.reset(Document(question.text))
+
+    def _withdraw(self, question: Question) -> None:
+        if self.question is question:
+            self.close_question()
 
     def close_question(self, answer: str | None = None) -> None:
         question, self.question = self.question, None

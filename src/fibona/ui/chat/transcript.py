@@ -5,13 +5,16 @@ from collections.abc import Callable, Collection
 
 from fibona.core import events
 from fibona.core.records import Submission, prose
+from fibona.core.text import clip
 from fibona.ui import words
 from fibona.ui.chat import frame, paint
 from fibona.ui.chat.look import DOT, GOLD, GREEN, GREY, RED, VIOLET, ink
-from fibona.ui.progress import FILES, LEXERS
+from fibona.ui.progress import FILES
 
 CHANGES = {"added": ("+", GREEN), "modified": ("~", GOLD), "deleted": ("-", RED)}
 DRAFT_LINES = 12
+# No key is read while a result is drawn, which takes several seconds for a megabyte.
+RESULT_BYTES = 40_000
 
 
 class Transcript:
@@ -37,10 +40,10 @@ class Transcript:
         self._now = getattr(event, "time", self._now)
         match event:
             case events.Started():
-                self.language = LEXERS.get(event.settings.get("runtime", ""), "python")
+                self._in_turn = False  # A turn that was killed has no end.
                 self.note(DOT.join(words.opening(event)))
                 if event.former:
-                    self.note(f"A change of self: from {event.former} to {event.identity}.", GOLD)
+                    self.note(words.change_of_self(event), GOLD)
             case events.Message():
                 self._message(event)
             case events.CellStarted():
@@ -60,7 +63,7 @@ class Transcript:
             case events.Lost():
                 self._settle()
                 if event.wait is not None:
-                    self.note(f"{event.error} Trying again in {words.duration(event.wait)}.", GOLD)
+                    self.note(words.retry(event.error, event.wait), GOLD)
             case events.Notice(kind="stop"):
                 self._reason = event.text
             case events.Notice():
@@ -97,10 +100,13 @@ class Transcript:
     def echo(self, text: str) -> None:
         self.block(self._typed(text))
 
-    def preview(self, cell: Submission, n: int) -> None:
-        """Show the whole of a cell that waits for the user's word."""
-        self._head(f"cell {n}", cell, n, most=None)
-        self._previewed = cell.code
+    def preview(self, cell: Submission, n: int | None) -> None:
+        """Show the whole of a cell that waits for the user's word. A sub-agent's has no number here."""
+        self._head(cell, n, whole=True)
+        if n is None:
+            self._emit([frame.foot("")])
+        else:
+            self._previewed = cell.code
 
     def _typed(self, text: str) -> list[str]:
         return paint.hung(paint.text(text, self._width() - 2, bold=True), ink("❯ ", GOLD, bold=True))
@@ -154,13 +160,13 @@ class Transcript:
                 self.block([f"{label}  {ink(cell.code, GREY)}"])
         elif cell.origin not in ("boot", "message") or cell.code not in self.routine:
             if previewed != cell.code:
-                self._head(f"cell {cell.n}", Submission(cell.code, cell.summary, cell.origin), cell.n)
+                self._head(Submission(cell.code, cell.summary, cell.origin), cell.n)
             self._tape = frame.Tape()
 
-    def _head(self, label: str, cell: Submission, n: int, most: int | None = frame.CODE_LINES) -> None:
-        width = self._width()
+    def _head(self, cell: Submission, n: int | None, *, whole: bool = False) -> None:
+        width, most, label = self._width(), frame.CODE_LINES, "sub-agent" if n is None else f"cell {n}"
         code = paint.code(cell.code, self.language, width - 2)
-        if most and len(code) > most + 1:
+        if n is not None and not whole and len(code) > most + 1:
             # The last lines say how the cell hands over.
             code = [*code[: most - 4], *frame.folded(len(code) - most, n), *code[-4:]]
         self.block([*frame.title(label, cell.summary, cell.origin, width), *frame.barred(code)])
@@ -197,11 +203,12 @@ class Transcript:
         else:
             self._close("quits" if end.quit else "sets the next cell" if end.next else "done")
         if end.quit and (result := end.quit["result"]) is not None:
+            text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, indent=2)
+            text = clip(text, RESULT_BYTES, "in `fibona show`")
             if not isinstance(result, str):
-                lines = paint.code(json.dumps(result, ensure_ascii=False, indent=2), "json", self._width() - 2)
-                self.block(paint.hung(lines, ink("● ", GOLD)))
+                self.block(paint.hung(paint.code(text, "json", self._width() - 2), ink("● ", GOLD)))
             elif result.strip() != self._said:
-                self._prose = result
+                self._prose = text
                 self._settle()
         self._said = ""
 
@@ -232,6 +239,9 @@ class Transcript:
         self.block(lines + [ink(f"  and {len(files) - FILES:,} more", GREY)] * (len(files) > FILES))
 
     def _end_turn(self, end: events.End) -> None:
+        if self._previewed is not None:
+            self._emit([frame.foot("not run", GOLD)])
+            self._previewed = None
         self._settle()
         self._hear()
         figures = DOT.join(["", words.counted(self._worked, "cell"), words.duration(self._now - self._began)])

@@ -12,8 +12,7 @@ from fibona.core import events
 from fibona.core.records import Item, prose
 from fibona.core.transcripts import parts
 from fibona.ui import words
-from fibona.ui.escapes import harmless
-from fibona.ui.progress import LEXERS
+from fibona.ui.escapes import harmless, redrawn
 
 SPEAKERS = {"task": "Task", "steer": "User", "answer": "User", "question": "Question", "result": "Result"}
 ORIGINS = {"user": "The user's own code"}
@@ -59,8 +58,7 @@ class Cell:
 
     @property
     def output(self) -> str:
-        """With each progress bar as it ended up."""
-        return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in "".join(self.pieces).split("\n"))
+        return redrawn("".join(self.pieces))
 
     @property
     def failure(self) -> str | None:
@@ -86,7 +84,7 @@ class Story:
         start = past[0]
         assert isinstance(start, events.Started)
         self.run = start.run
-        self.language = LEXERS.get(start.settings.get("runtime", ""), "python")
+        self.language = words.language(start.settings)
         when = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(start.time))
         self.facts = [f"run {start.run}", one_line(start.model), f"sandbox {start.sandbox}", when]
         self.title = ""
@@ -119,12 +117,12 @@ class Story:
             case events.Message():
                 self._hear(event)
             case events.Started(resumed=True):
-                change = f" A change of self: from {event.former} to {event.identity}." * bool(event.former)
+                change = f" {words.change_of_self(event)}" * bool(event.former)
                 self.entries.append(Note(f"Resumed with {event.model}.{change}"))
             case events.Notice():
                 self.entries.append(Note(event.text))
             case events.Changed():
-                self.entries.append(Note("\n".join(f"{kind} {path}" for path, kind in event.files.items())))
+                self.entries.append(Note("\n".join(words.changes(event))))
             case events.End():
                 self.entries.append(Note(" · ".join([event.status, *words.figures(event)]), event.status))
 

@@ -16,15 +16,13 @@ from fibona.core.text import clip
 from fibona.core.transcripts import parts
 from fibona.store.journal import Reader
 from fibona.ui import markup, words
-from fibona.ui.escapes import harmless
-from fibona.ui.progress import LEXERS
+from fibona.ui.escapes import harmless, redrawn
 from fibona.ui.web.spending import Spending
 
 # How much an entry shows until the whole is asked for.
 TEXT_BYTES, PARTS = 8000, 40
 # Not SVG, which can hold a script, and not an address, which would be fetched.
 _PICTURE = re.compile(r"data:(image/(?:png|jpeg|gif|webp));base64,")
-_OVERWRITTEN = re.compile(r"^.*\r(?!\n|\Z)", re.MULTILINE)
 
 
 @dataclass
@@ -143,7 +141,7 @@ class Notebook:
 
     @property
     def language(self) -> str:
-        return LEXERS.get(self.started.settings.get("runtime", ""), "python")
+        return words.language(self.started.settings)
 
 
 @dataclass
@@ -189,7 +187,7 @@ class _View:
 
     def _part(self, part: Part, result: Json) -> dict[str, Json]:
         if isinstance(part, list):
-            return {"type": "output", "text": self._text(_OVERWRITTEN.sub("", "".join(part)).rstrip())}
+            return {"type": "output", "text": self._text(redrawn("".join(part)).rstrip())}
         if isinstance(part, events.Message):
             return {"type": part.kind, "text": self._text(part.text)}
         if isinstance(part, events.Notice):
