@@ -3,7 +3,6 @@
 import os
 import pty
 import select
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,10 +16,9 @@ SHELLS = {
 }
 
 
-def prepare(stage, shell):
+def prepare(stage, need, shell):
     """Returns how to start the shell, and what each beginning of a line should be completed with."""
-    if not shutil.which(shell):
-        pytest.skip(f"{shell} is not installed")
+    need(shell)
     run, script = stage.play(["quit()"]).run, stage.cli("completion", shell)
     assert script.returncode == 0, script.stderr
     stage.write("script", script.stdout, stage.folder)
@@ -40,8 +38,8 @@ def prepare(stage, shell):
 
 
 @pytest.mark.parametrize("shell", SHELLS)
-def test_tab_completes_commands_flags_choices_files_and_runs(stage, shell):
-    (options, wanted), (flags, load) = prepare(stage, shell), SHELLS[shell]
+def test_tab_completes_commands_flags_choices_files_and_runs(stage, need, shell):
+    (options, wanted), (flags, load) = prepare(stage, need, shell), SHELLS[shell]
     # The function takes the command's place, and so records each line as it was completed.
     record = 'fibona() { echo "$@" >> ../typed; }'
     typed, (ours, theirs) = stage.write("typed", "", stage.folder), pty.openpty()
@@ -64,8 +62,8 @@ def test_tab_completes_commands_flags_choices_files_and_runs(stage, shell):
         os.close(theirs)
 
 
-def test_fish_offers_the_same(stage):
-    options, wanted = prepare(stage, "fish")
+def test_fish_offers_the_same(stage, need):
+    options, wanted = prepare(stage, need, "fish")
     asking = ["fish", "--no-config", "-c", 'source ../script; for line in $argv; complete -C "fibona $line"; end']
     offers = subprocess.run([*asking, *wanted], capture_output=True, text=True, **options).stdout.splitlines()
     assert [offer.partition("\t")[0] for offer in offers] == [(a + b).split()[-1] for a, b in wanted.items()]

@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 import pytest
 from stage import ON, json_lines
 
+from fibona.core import events
 from fibona.testing import Call, Cell, Say
 from fibona.ui.export import FORMATS, export
 
@@ -48,6 +49,13 @@ def test_text_stays_text_in_markdown_and_in_the_page(run):
         assert tags.addresses == {f"data:image/png;base64,{PIXEL}"}
 
 
+def test_a_long_list_of_prices_does_not_hang_the_export():
+    start = events.Started("run", 0, *"mksWis", {}, {})
+    prices = events.Message("task", "anvil, $5\n" * 300_000, 0)
+    assert export([start, prices], "md").count("> anvil, $5\n") == 300_000
+    assert "```text\n$5 or $\\href{x}$" in export([start, events.Message("task", "$5 or $\\href{x}$", 0)], "md")
+
+
 def test_the_notebook_is_valid_and_has_output_images_and_errors(run):
     import nbformat
 
@@ -86,6 +94,10 @@ def test_the_command_takes_the_format_from_the_ending_and_follows_no_link_of_a_c
     assert stage.cli("export", "--out", "run.html").returncode == 0
     assert (stage.workspace / "run.html").read_text().startswith("<!doctype") and precious.read_text() == "mine"
     assert json_lines(stage.cli("export", run.run, "--format", "jsonl").stdout)[-1]["status"] == "done"
-    for out, advice in (("run.pdf", "Choose one of md, py"), ("no/run.md", "a folder that exists")):
+    notes = stage.write("notes.md", "mine", stage.folder)
+    (stage.workspace / "reports").symlink_to(stage.folder)
+    mistakes = {"run.pdf": "Choose one of md, py", "no/run.md": "a folder that exists", "reports/notes.md": "a link"}
+    for out, advice in mistakes.items():
         refused = stage.cli("export", "--out", out)
         assert refused.returncode == 2 and advice in refused.stderr
+    assert notes.read_text() == "mine"

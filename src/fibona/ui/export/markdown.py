@@ -8,7 +8,8 @@ from fibona.ui.escapes import harmless
 from fibona.ui.export.story import Cell, Image, Note, Said, Story
 
 # Tags, links, images and their definitions, and the dollars that a notebook would hand to MathJax.
-_ACTIVE = re.compile(r"<|\][(:\[]|!\[|\$.*\\", re.DOTALL)
+# Only the first dollar is tried: trying each takes minutes over a long list of prices.
+_ACTIVE = re.compile(r"<|\][(:\[]|!\[|\A[^$]*+\$.*\\", re.DOTALL)
 
 
 def write(events: Sequence[Event]) -> str:
