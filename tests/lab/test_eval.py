@@ -36,6 +36,15 @@ def test_two_configurations_are_compared_task_by_task(stage, write_tasks):
     assert figures["kinds"] == {"echo": [1 / 7, 1]}
 
 
+def test_results_still_count_after_an_id_is_put_in_quotes(stage, write_tasks):
+    endpoint = stage.endpoint(["quit()"])
+    for name in (1, "1"):
+        tasks = write_tasks([{"id": name, "kind": "idle", "task": "Rest.", "check": "true"}])
+        ran = stage.cli("eval", tasks, "--out", stage.folder / "out.jsonl", "--json", endpoint=endpoint)
+        assert ran.returncode == 0 and json.loads(ran.stdout)["kinds"] == {"idle": [1]}, ran.stderr
+    assert len(endpoint.requests) == 1
+
+
 def test_the_agent_sees_neither_the_check_nor_the_answers_and_cannot_plant_its_way_past(stage, write_tasks):
     hidden = stage.write("suite/secret/answer.txt", "marmalade", stage.folder).parent
     check = "python3 -c \"import json, os; assert json.dumps(open('answer.txt').read()) == json.dumps(open(os.environ['HIDDEN'] + '/answer.txt').read())\""

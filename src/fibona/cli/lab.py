@@ -196,9 +196,9 @@ def _show_scores(
 ) -> None:
     whole = [scores.score(outcomes, label) for label in labels]
     comparison = scores.compare(outcomes, *labels) if len(labels) == 2 else None
-    kind_of, kinds = {task.id: task.kind for task in tasks}, {}
+    kind_of, kinds = {str(task.id): task.kind for task in tasks}, {}
     for kind in sorted({task.kind for task in tasks} - {""}):
-        found = [scores.score([each for each in outcomes if kind_of[each.id] == kind], label) for label in labels]
+        found = [scores.score([each for each in outcomes if kind_of[str(each.id)] == kind], label) for label in labels]
         kinds[kind] = [each and each.pass_rate for each in found]
     if arguments.json:
         figures = {
