@@ -1,6 +1,6 @@
-"""Makes docs/images/chat.png from a real chat with a scripted model, and times the prompt.
+"""Makes docs/images/chat.png from a real chat with a scripted model, and times the chat.
 
-`python bench/screenshot_chat.py` needs Chromium on PATH. With `--time` it only measures launch to prompt.
+`python bench/screenshot_chat.py` needs Chromium on PATH. With `--time` it only measures.
 """
 
 import html
@@ -64,13 +64,19 @@ class Chat:
                 sys.exit(f"The chat never showed {texts}:\n" + "\n".join(self.screen.display))
             self._stream.feed(os.read(self.terminal, 1 << 16))
 
+    def skip_to(self, text: str) -> None:
+        """Without drawing, which would take longer than what is measured."""
+        seen = b""
+        while text.encode() not in seen:
+            seen = seen[-100:] + os.read(self.terminal, 1 << 16)
+
 
 @contextmanager
-def launched(home: Path, url: str) -> Iterator[Chat]:
+def launched(home: Path, url: str, *flags: str) -> Iterator[Chat]:
     master, slave = os.openpty()
     termios.tcsetwinsize(master, (ROWS, COLUMNS))
     env = {"PATH": os.environ["PATH"], "HOME": str(home), "TERM": "xterm-256color", "LANG": "C.UTF-8"}
-    command = [sys.executable, "-m", "fibona", "--model", "scripted", "--base-url", url]
+    command = [sys.executable, "-m", "fibona", "--model", "scripted", "--base-url", url, *flags]
     with subprocess.Popen(command, cwd=home / "shop", env=env, stdin=slave, stdout=slave, stderr=slave) as process:
         try:
             yield Chat(master)
@@ -100,6 +106,28 @@ def photograph(screen: pyte.Screen) -> None:
         page.locator("main").screenshot(path=PICTURE, omit_background=True)
 
 
+def time_large(home: Path) -> None:
+    step, end = Cell("x = 1; print(x); call_me(context())", "Count"), "quit('the' + ' end')"
+    paragraph = "Some **bold** words, and `code`.\n\n- an item\n- another\n\n"
+    cases = {
+        "a cell that prints 100 MB": [f"for _ in range(2500): print(('x' * 39 + '\\n') * 1000)\n{end}"],
+        "a reply of 100 kB of Markdown": [Say(f"{paragraph * 1800}the end")],
+        "a turn of 5,000 cells": [*[step] * 5000, end],
+    }
+    lifted = ["--max-cells=0", "--max-tokens=0", "--context-window=100000000"]
+    for name, replies in cases.items():
+        with ScriptedEndpoint(replies, record=False) as endpoint, launched(home, endpoint.url, *lifted) as chat:
+            chat.see("scripted")
+            began = time.monotonic()
+            os.write(chat.terminal, b"Go\r")
+            chat.skip_to("the end")
+            print(f"{name}: {time.monotonic() - began:.2f} s")
+    began = time.monotonic()
+    with launched(home, endpoint.url, "--resume") as chat:
+        chat.skip_to("is open again")
+        print(f"opening that run again: {time.monotonic() - began:.2f} s")
+
+
 def main() -> None:
     replies = [reply.using(1400, 90, cost=0.0041).after(0.6) for reply in REPLIES]
     with TemporaryDirectory() as folder, ScriptedEndpoint(replies) as endpoint:
@@ -115,12 +143,12 @@ def main() -> None:
                         chat.see(sign)
                         times.append(time.monotonic() - began)
             print(f"prompt {median(prompts):.2f} s, session open {median(sessions):.2f} s (medians of 15)")
-            return
+            return time_large(home)
         with launched(home, endpoint.url) as chat:
             chat.see("scripted")
             os.write(chat.terminal, b"Chart @sales.csv and tell me the best month\r")
             chat.see("✓ Done", "@ files")
-    photograph(chat.screen)
+    return photograph(chat.screen)
 
 
 if __name__ == "__main__":

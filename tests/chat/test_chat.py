@@ -294,3 +294,10 @@ def test_a_closed_window_loses_nothing(chat):
     again.see("Go on from where it stopped?")
     again.send("y")
     again.rests("kept is 7")
+
+
+def test_a_long_run_opens_at_its_last_cells(chat, stage):
+    stage.play([*(f"print('step', {n}); {ON}" for n in range(70)), "quit('Counted.')"])
+    user = chat([], "--resume")
+    user.rests("is open again")
+    assert "12 earlier cells" in user.text and "step 69" in user.text and "step 9\n" not in user.text

@@ -17,6 +17,7 @@ import pytest
 from stage import KEY, ON, eventually, running, told
 
 from fibona import Agent, SetupError
+from fibona.errors import Stopped
 from fibona.testing import Cell, Say, ScriptedModel
 
 
@@ -256,3 +257,11 @@ def test_bad_set_up_is_refused_before_any_request(stage, settings, task, given, 
     with pytest.raises(SetupError, match=said):
         stage.play(model, task, given, **settings)
     assert model.prompts == []
+
+
+def test_a_confirmation_that_is_given_up_interrupts_the_turn(stage):
+    def confirm(cell):
+        raise Stopped("The user has left.")
+
+    with stage.agent(ScriptedModel(["quit(1)"])).session(confirm=confirm) as session:
+        assert session.run("Go.").status == "interrupted"

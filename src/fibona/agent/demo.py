@@ -1,7 +1,7 @@
 """A short task for the real engine, with replies that were written beforehand."""
 
 from fibona.agent.api import Agent
-from fibona.agent.parts import temporary_folder
+from fibona.agent.places import temporary_folder
 from fibona.testing import Cell, ScriptedModel
 
 MODEL = "scripted-demo"

@@ -1,4 +1,4 @@
-"""Choosing and starting the parts of a run from its settings: state, workspace, model, sandbox and guest."""
+"""Choosing and starting the parts of a run from its settings: model, sandbox and guest."""
 
 from __future__ import annotations
 
@@ -17,32 +17,10 @@ from fibona.errors import SetupError
 from fibona.sandbox import Policy, Sandbox, open_sandbox
 from fibona.session.guest import PersistentGuest, Prelude
 from fibona.session.runtimes import Runtime, Site, find_runtime
-from fibona.store.home import remove_tree
 
 Options = Mapping[str, Any]
 ENDPOINT = ("model", "base_url", "api")
 NEED_A_LOCAL_GUEST = ("check", "python", "no_network", "read_only", "allow_read", "allow_write", "env")
-
-
-def temporary_folder() -> Path:
-    from tempfile import mkdtemp
-
-    return Path(mkdtemp(prefix="fibona-")).resolve()
-
-
-def open_home(home: Path | None, stack: ExitStack) -> Path:
-    if home is None:
-        stack.callback(remove_tree, home := temporary_folder())
-    return home
-
-
-def check_workspace(workspace: Path, home: Path | None) -> None:
-    if not workspace.is_dir():
-        raise SetupError(f"The workspace {workspace} is not a folder. Create it, or change --workspace.")
-    if Path.home().resolve().is_relative_to(workspace) and home and home.is_relative_to(workspace):
-        raise SetupError(f"The workspace {workspace} is or holds your home folder. Work in a project's own folder.")
-    if home and home.is_relative_to(workspace):
-        raise SetupError(f"Fibona's state, {home}, lies in the workspace. Set FIBONA_HOME to a folder outside it.")
 
 
 class Connection(NamedTuple):

@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import json
-import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from contextlib import ExitStack, contextmanager
 from typing import Any, Self
 
-from fibona.agent import parts
+from fibona.agent import parts, places
 from fibona.agent.answer import shape_of
 from fibona.agent.body import Body
 from fibona.agent.delivery import Delivery
 from fibona.agent.family import Family, found
 from fibona.agent.given import checked_task
 from fibona.agent.growth import grow
-from fibona.agent.imports import guard_imports
 from fibona.agent.overseer import Confirm, Overseer, interruptibly
 from fibona.agent.runner import Caller, Given, Job, Result, Runner, finish
 from fibona.agent.settings import DEFAULTS, LIMITS, Settings, checked, limits
@@ -33,8 +30,6 @@ from fibona.core.mind import Mind
 from fibona.core.records import Json, Status, Submission
 from fibona.errors import BadInput, NoUser, SetupError, Stopped, StoreError
 from fibona.session.runtimes import Site
-from fibona.store.home import find_home, remove_tree
-from fibona.store.journal import Journal, Recorder
 
 # Seconds for the last snapshot. Ctrl-C has two in all.
 LAST_SNAPSHOT, HURRIED_SNAPSHOT = 120, 0.6
@@ -78,11 +73,16 @@ class Session(Runner):
         parent: str | None,
     ) -> None:
         stack = self._stack
-        past = self._open_journal(settings, resume)
+        self.home, self.id, self._recorder = places.open_journal(
+            settings, resume, stack, lambda: hasattr(self, "ledger") and bool(self.ledger.started)
+        )
+        past = self._recorder.past if self._recorder else []
         before = next((event for event in reversed(past) if isinstance(event, events.Started)), None)
         self.options: dict[str, Any] = {**DEFAULTS, **(before.settings if before else {}), **settings}
-        self._open_workspace(before)
-        home = parts.open_home(self.home, stack)
+        self.workspace = places.open_workspace(
+            self.options["workspace"], before, self.home, stack, lambda: self._status in ("done", "failed")
+        )
+        home = places.open_home(self.home, stack)
         self.family = family = self._family or found(self, settings, past, home, stack)
         options, connection = self.options, family.connection
         self.model = connection.model
@@ -147,50 +147,6 @@ class Session(Runner):
             former=before.identity if before and before.identity != mine else None,
             parent=before.parent if before else parent,
         )
-
-    def _open_journal(self, settings: Settings, resume: str | None) -> list[events.Event]:
-        """Take the run's lock, and return its events so far."""
-        named = settings.get("journal", "")
-        self.home = None if named is None else Path(named) if named else find_home(settings.get("environ", os.environ))
-        self.id, self._recorder = os.urandom(5).hex(), None
-        workspace = Path(given) if (given := settings.get("workspace")) else None
-        if workspace:
-            parts.check_workspace(workspace, self.home)
-        if self.home is None:
-            if resume is not None:
-                raise SetupError("A run cannot be resumed without the journal. Leave out `journal=None`.")
-            return []
-        journal = self._stack.enter_context(Journal(self.home))
-        if resume == "" and workspace is None:
-            raise SetupError("Name the run to resume, or the workspace whose latest run it is.")
-        run = None if resume is None else journal.find(resume, workspace)
-        self.id = run.id if run else self.id
-        self._stack.callback(self._forget_if_unused, journal.folder(self.id), new=run is None)
-        self._recorder = Recorder(journal, run or self.id)
-        self._stack.callback(self._recorder.close)
-        return self._recorder.past
-
-    def _forget_if_unused(self, folder: Path, *, new: bool) -> None:
-        if new and not (hasattr(self, "ledger") and self.ledger.started):
-            remove_tree(folder)
-
-    def _open_workspace(self, before: events.Started | None) -> None:
-        if self.options["workspace"]:
-            self.workspace = Path(self.options["workspace"])
-        else:
-            left = before and os.path.isdir(before.workspace) and os.lstat(before.workspace).st_uid == os.getuid()
-            self.workspace = Path(before.workspace) if before and left else parts.temporary_folder()
-            self._stack.callback(self._drop_temporary_workspace)
-        parts.check_workspace(self.workspace, self.home)
-        guard_imports(self.workspace)
-
-    def _drop_temporary_workspace(self) -> None:
-        """Unless the run can be resumed and has something there to go on with."""
-        if self.home and self._status not in ("done", "failed"):
-            with suppress(OSError):
-                self.workspace.rmdir()
-        else:
-            remove_tree(self.workspace)
 
     def __enter__(self) -> Self:
         return self

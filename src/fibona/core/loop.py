@@ -70,7 +70,7 @@ class Loop:
         except LimitReached as reached:
             self.stop("limit", str(reached))
         except Stopped:
-            pass
+            self.stop("interrupted", "Interrupted.")
         finally:
             clock.cancel()
             self.over.set()

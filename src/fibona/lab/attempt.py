@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from fibona.agent import Session, parts
+from fibona.agent import Session, places
 from fibona.agent.runner import Caller
 from fibona.agent.settings import Settings
 from fibona.core.cancel import Cancel
@@ -99,7 +99,7 @@ def open_run(settings: Settings, purse: Purse) -> Iterator[Session]:
 
 @contextmanager
 def fresh_workspace(files: Path | None = None) -> Iterator[Path]:
-    workspace = parts.temporary_folder()
+    workspace = places.temporary_folder()
     try:
         if files:
             copy_files(files, workspace)

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from fnmatch import fnmatch
 from pathlib import Path
 
-from fibona.agent import parts
+from fibona.agent import parts, places
 from fibona.agent.overseer import run_command
 from fibona.agent.settings import DEFAULTS, Settings, environment, passed_on
 from fibona.core.cancel import Cancel
@@ -33,7 +33,7 @@ def run_check(
     _disarm(workspace, task.files)
     with ExitStack() as stack:
         # A home and an environment of its own: the agent's may hold a `.pth` file or a false `python`.
-        stack.callback(remove_tree, folder := parts.temporary_folder())
+        stack.callback(remove_tree, folder := places.temporary_folder())
         for part in (scratch := folder / "scratch", given := folder / "given"):
             part.mkdir()
         # In a file, since under Landlock another task's cells can read command lines.

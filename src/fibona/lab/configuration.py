@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from fibona.agent import Session, parts
+from fibona.agent import Session, places
 from fibona.agent.overseer import run_command
 from fibona.agent.settings import BOOTS, Connections, Settings, checked, read_text
 from fibona.core.cancel import Cancel
@@ -62,7 +62,7 @@ def _body(setting: str | Tree, workspace: str | os.PathLike[str], home: Path) ->
 
 
 def _in_idle_session(settings: Settings, look: Callable[[Session], T]) -> T:
-    workspace = parts.temporary_folder()
+    workspace = places.temporary_folder()
     try:
         with Session(settings | {"workspace": workspace}) as session:
             found = look(session)

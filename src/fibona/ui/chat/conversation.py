@@ -33,7 +33,7 @@ from fibona.ui.chat.screen import Question, Screen
 from fibona.ui.chat.transcript import Transcript
 
 T = TypeVar("T")
-REPLAYED_TURNS = 3
+REPLAYED_TURNS, REPLAYED_CELLS = 3, 60
 YES, NO = ("y", "yes"), ("n", "no")
 
 
@@ -238,10 +238,15 @@ class Conversation:
         starts = [0, *(index for index, event in enumerate(past[:-1], 1) if isinstance(event, events.End))]
         if earlier := len(starts[:-REPLAYED_TURNS]):
             self.note(f"{words.counted(earlier, 'earlier turn')}: see /cells")
+        past = past[starts[earlier] :]
+        cells = [index for index, event in enumerate(past) if isinstance(event, events.CellStarted)]
+        if skipped := cells[:-REPLAYED_CELLS]:
+            self.note(f"{words.counted(len(skipped), 'earlier cell')}: see /cells")
+            past = past[cells[len(skipped)] :]
         # A transcript of its own, since a run that was killed breaks off in the middle of a cell.
         replay = Transcript(self.screen.finished.extend, self.screen.width)
         replay.routine, replay.language = self.transcript.routine, self.transcript.language
-        for event in past[starts[earlier] :]:
+        for event in past:
             self.screen.post(replay, event)
         self.note(f"Run {self.session.id} is open again, with its variables.")
         if self.session.ledger.dialogue and not self.session.ledger.quit:
