@@ -76,11 +76,10 @@ def test_work_is_shown_cell_by_cell_and_the_commands_look_into_it(chat, stage):
     }.items():
         user.send(command)
         user.see(shown)
-    user.rests("❯ /cots")  # Or Ctrl-C would stop the command, and not clear the input.
     assert (stage.workspace / "a.txt").read_text() == "old\n" and "total = 41" in (
         stage.workspace / "run.md"
     ).read_text()
-    user.send(f"{CTRL_C}/quit")
+    user.send("/quit")
     assert user.ends() == 0
 
 
@@ -190,14 +189,13 @@ def test_a_refused_message_or_export_loses_neither_the_chat_nor_the_word_of_an_u
     (stage.workspace / "loop.md").symlink_to("loop.md")
     user.send("/undo\r/export loop.md")
     user.rests("Cannot write loop.md")
-    user.rests("❯ /export loop.md", 2)
     next(stage.home.glob("runs/*/given")).rmdir()  # So that the file cannot be copied there.
-    user.send(f"{CTRL_C}See @../{stage.write('b.txt', '', stage.folder).name} please")
+    user.send(f"See @../{stage.write('b.txt', '', stage.folder).name} please")
     user.see("cannot read")
     user.rests("❯ See @")
     user.send(f"{CTRL_C}Never mind")
     user.rests("Noted.")
-    assert "I undid your changes to a.txt" in told(user.endpoint.request(1))
+    assert "undone your changes to a.txt" in told(user.endpoint.request(1))
 
 
 def test_at_a_limit_it_asks_whether_to_go_on(chat):
@@ -219,6 +217,7 @@ def test_a_completed_file_is_attached_and_an_image_as_an_image(chat, stage):
     user.see('@"art/red dot.png"')
     user.send(" please")
     user.rests("A dot.")
+    assert "no file link.txt to attach" in user.text and "example.com to attach" not in user.text
     assert b"data:image/png;base64" in user.endpoint.bodies[0] and b"not for the model" not in user.endpoint.bodies[0]
 
 

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import subprocess
+import sys
 import time
 import venv
 from pathlib import Path
@@ -235,3 +236,41 @@ def test_a_closed_pipe_ends_the_run_quietly(stage):
     process = stage.start("run", "Go.", "--json", endpoint=stage.endpoint(lambda request: ON))
     process.stdout.close()
     assert process.wait(60) == 141 and "Traceback" not in process.stderr.read()
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        (["run", "hi", "--chek", "true"], "Did you mean '--check'?"),
+        (["run", "fix", "the", "tests"], "quotes"),
+        (["fix the tests"], 'fibona run "TASK"'),
+        (["rnu", "hi"], "Did you mean 'run'?"),
+        (["--model", "x", "run", "hi"], "command first"),
+    ],
+)
+def test_a_mistyped_command_line_is_given_the_next_step(stage, words, advice):
+    done = stage.cli(*words)
+    assert done.returncode == 2 and advice in done.stderr
+
+
+def test_a_bad_setting_is_traced_to_where_it_was_set(stage):
+    assert "FIBONA_MAX_COST: " in stage.cli("run", "Go", env={"FIBONA_MAX_COST": "two"}).stderr
+    stage.write("config.toml", 'max-cost = "two"', stage.home)
+    assert "config.toml: " in stage.cli("run", "Go").stderr
+
+
+def test_the_model_knows_the_check_and_hears_of_an_undo(stage):
+    endpoint = stage.endpoint(["open('new.txt', 'w'); quit()", "quit()"])
+    stage.cli("run", "Go", "--check", "test -d .", endpoint=endpoint)
+    assert "must pass: test -d ." in endpoint.request(0).text
+    assert "removed new.txt" in stage.cli("undo").stdout and "undone already" in stage.cli("undo").stdout
+    assert "--message" in stage.cli("resume").stderr
+    stage.cli("resume", "--message", "Again")
+    assert endpoint.request(1).text.count("undone your changes to new.txt") == 1
+
+
+def test_installed_packages_do_not_depend_on_how_python_is_spelled(stage):
+    folder = Path(sys.executable).parent
+    spellings = [folder / "python", folder / "python3", folder / ".." / folder.name / "python"]
+    cell = "from fibona.guest.python import environment; quit(environment.layer)"
+    assert len({stage.play([cell], python=spelling).result for spelling in spellings}) == 1

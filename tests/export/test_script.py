@@ -69,12 +69,30 @@ def test_several_turns_are_replayed_but_not_what_the_user_refused_or_interrupted
 
     again = replay(stage, events)
 
-    assert (again.returncode, again.stdout) == (0, '6\nStopped.\n["Last.", 7]\n'), again.stderr
+    assert (again.returncode, again.stdout) == (1, '6\nStopped.\n["Last.", 7]\n'), again.stderr
+    assert "may be incomplete" in again.stderr
     assert not list((stage.folder / "elsewhere").iterdir())
     assert again.stderr.count("left out") == 2
     assert "s3cret-value" not in export(events, "py")
     # In the words that journals hold.
     assert "The user refused to run it. No." in [event.error for event in events if event.type == "cell_end"]
+
+
+def test_an_interrupted_cell_can_be_edited_back_in_before_a_later_repair(stage):
+    events, cancel = [], Cancel()
+
+    def watch(event):
+        events.append(event)
+        if event.type == "output" and "going" in event.text:
+            cancel.set()
+
+    replies = [f"import time; kept = 7; print('going'); time.sleep(600); {ON}", "1 / 0", "quit(kept)"]
+    with stage.agent(ScriptedModel(replies)).session() as session:
+        session.run("Work.", on_event=watch, cancel=cancel)
+        session.run(None, on_event=watch)
+
+    again = replay(stage, events, edit=lambda script: re.sub(", skip='.*'", "", script).replace("(600)", "(0)"))
+    assert (again.returncode, again.stdout) == (0, "going\n7\n"), again.stderr
 
 
 def test_a_cell_that_newly_fails_stops_the_script_and_a_changed_question_is_pointed_out(stage):

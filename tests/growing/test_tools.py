@@ -111,3 +111,12 @@ def test_without_the_sdk_the_error_says_what_to_install(stage, monkeypatch):
     monkeypatch.setitem(sys.modules, "mcp", None)
     with pytest.raises(SetupError, match=r"\.\[mcp\]"):
         stage.play([], mcp=listing(stage))
+
+
+def test_a_run_that_is_resumed_without_its_functions_is_told(stage):
+    def stock():
+        return 1
+
+    model = ScriptedModel(["quit(stock())", "quit()"])
+    stage.agent(model).resume(stage.play(model, tools=[stock]).run, "Go on.")
+    assert "They are now: none." in model.request(1).text and "have changed" not in model.request(0).text

@@ -89,6 +89,12 @@ def _mechanism(options: Options) -> str:
     return "none"
 
 
+def instructions(options: Options) -> str:
+    given = options["instructions"] and f"The user's instructions:\n{options['instructions']}"
+    check = options["check"] and f"When you quit, the user's check is run and must pass: {options['check']}"
+    return "\n\n".join(filter(None, [given, check]))
+
+
 def cell_timeout(options: Options) -> float:
     return float(CELL_TIMEOUT if options["cell_timeout"] is None else options["cell_timeout"])
 

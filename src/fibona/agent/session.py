@@ -119,7 +119,7 @@ class Session(Runner):
         self.loop = Loop(mind, self.guest, self.overseer, body.boot or boot, wake_cell)
         self.loop.over.set()
         self.calls = Calls(self.loop, self._ask_user if self.me.has_user else None)
-        self.calls.instructions = options["instructions"] and f"The user's instructions:\n{options['instructions']}"
+        self.calls.instructions = parts.instructions(options)
         self.calls.services["extend"] = self._extend
         self.guest.serve(self.calls)
         self._delivery = stack.enter_context(Delivery(self, given))
@@ -227,6 +227,8 @@ class Session(Runner):
             self.overseer.shape = shape
             trouble = None
             try:
+                if not self.ledger.quit:
+                    self.loop.output(self.tracker.undone())
                 self.tracker.begin()
                 status, result, reason = self.loop.turn()
             except Exception as error:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from fibona.core.cancel import Cancel
 from fibona.core.records import Submission
+from fibona.core.text import clip
 from fibona.errors import FibonaError
 from fibona.store.checkpoints import Checkpoints
 
@@ -45,6 +46,11 @@ class Tracker:
                 cancel.check()
             if self._trouble:
                 raise self._trouble
+
+    def undone(self) -> str:
+        """What the model must hear before it goes on, or it would count on changes that are gone."""
+        paths = self.checkpoints.untold() if self.checkpoints else []
+        return f"[The user has undone your changes to {clip(', '.join(paths), 1500)}]\n" if paths else ""
 
     def end(self, *, hurry: bool) -> dict[str, str]:
         """What the turn changed: path to kind."""

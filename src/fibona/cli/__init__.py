@@ -10,7 +10,7 @@ from importlib import import_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from argparse import ArgumentParser
+    from argparse import ArgumentParser, Namespace
 
 # Name: its module, and what it does.
 COMMANDS = {
@@ -66,8 +66,31 @@ def build_parser(only: str | None = None) -> "ArgumentParser":
         if only in (None, name):
             module = import_module(f"fibona.cli.{module_name}")
             getattr(module, f"{name}_arguments")(command)
-            command.set_defaults(command=getattr(module, name))
+            command.set_defaults(command=getattr(module, name), flags=list(command._option_string_actions))
     return parser
+
+
+def _parse(words: list[str]) -> "Namespace":
+    from fibona.errors import SetupError
+
+    if words[:1] == ["help"]:
+        words = [*words[1:], "--help"]
+    if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")):
+        words = ["chat", *words]
+    parser = build_parser(name := words[0])
+    arguments, spare = parser.parse_known_args(words) if name in COMMANDS or name.startswith("-") else (None, [])
+    if arguments and not spare:
+        return arguments
+    from fibona.agent.settings import suggestion
+
+    if arguments is None:
+        advice = suggestion(name, list(COMMANDS)) or ' For a task, write `fibona run "TASK"`.'
+        raise SetupError(f"There is no command {name!r}.{advice} See `fibona --help`.")
+    if spare[0].startswith("-"):
+        advice = suggestion(spare[0].partition("=")[0], arguments.flags)
+    else:
+        advice = " Put the command first." if spare[0] in COMMANDS else " Put quotes around text that has spaces."
+    raise SetupError(f"`{name}` does not take {' '.join(spare)!r:.200}.{advice} See `fibona {name} --help`.")
 
 
 def main() -> int:
@@ -82,13 +105,10 @@ def main() -> int:
         return 2
     for stream in (sys.stdout, sys.stderr):
         getattr(stream, "reconfigure", dict)(errors="backslashreplace")
-    words = sys.argv[1:]
-    if not words or (words[0].startswith("-") and words[0] not in ("-h", "--help", "--version")):
-        words = ["chat", *words]
     try:
         # What imports make lasts as long as the process, so looking through it for garbage only slows start and exit.
         gc.disable()
-        arguments = build_parser(words[0]).parse_args(words)
+        arguments = _parse(sys.argv[1:])
         gc.freeze()
         gc.enable()
         code: int = arguments.command(arguments)

@@ -80,7 +80,7 @@ def read_settings(arguments: Namespace, *, resuming: bool = False) -> Settings:
     env_file = flags.get("env_file") or os.environ.get("FIBONA_ENV_FILE") or config.get("env_file")
     base = {**keys, **os.environ}
     environ = settings.environment(settings.checked({"env_file": env_file, "environ": base}))
-    variables = {name: environ.get(f"FIBONA_{flag(name)[2:].replace('-', '_').upper()}") for name in NAMES}
+    variables = {name: environ.get(_variable(name)) for name in NAMES}
     chosen = {name: _listed(name, text) for name, text in variables.items() if text}
     if resuming:
         chosen = {name: value for name, value in chosen.items() if name in settings.LIMITS}
@@ -91,11 +91,21 @@ def read_settings(arguments: Namespace, *, resuming: bool = False) -> Settings:
             config = _without_endpoint(config, provider)
         chosen = {"workspace": ".", "body": "workspace", **config, **chosen}
     values = {name: _typed(name, value) for name, value in {**chosen, **flags}.items()}
+    for name in chosen.keys() - flags.keys():
+        try:
+            settings.checked({name: values[name]})
+        except SetupError as error:
+            source = _variable(name) if variables[name] else find_home(os.environ) / "config.toml"
+            raise SetupError(f"{source}: {error}") from None
     return settings.checked({**values, "env_file": env_file, "environ": base})
 
 
 def workspace_of(arguments: Namespace) -> Path:
     return Path(arguments.workspace or os.environ.get("FIBONA_WORKSPACE") or ".").expanduser().resolve()
+
+
+def _variable(name: str) -> str:
+    return f"FIBONA_{flag(name)[2:].replace('-', '_').upper()}"
 
 
 def _without_endpoint(config: dict[str, Any], provider: str) -> dict[str, Any]:

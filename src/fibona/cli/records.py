@@ -5,6 +5,7 @@ import math
 import sys
 import time
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from fibona.agent.archive import Archive
 from fibona.agent.children import descendants
@@ -96,11 +97,8 @@ def diff(arguments: Namespace) -> int:
 
 def undo(arguments: Namespace) -> int:
     with Archive() as archive:
-        checkpoints = archive.checkpoints(archive.journal.find(arguments.run, workspace_of(arguments)))
+        checkpoints = archive.checkpoints(run := archive.journal.find(arguments.run, workspace_of(arguments)))
         undone = checkpoints.undo()
-    for path in undone.restored:
-        print(f"restored {harmless(path)}")
-    for path in undone.kept:
-        print(f"kept {harmless(path)}: it was edited since, or was not checkpointed")
-    print(f"What was replaced is in {checkpoints.copies}." if undone.restored else "Nothing was undone.")
+    rows, closing = words.undoing(undone, Path(run.workspace), checkpoints.copies)
+    print(harmless("\n".join([*map(" ".join, rows), closing])))
     return 1 if undone.kept else 0

@@ -62,6 +62,8 @@ def resume_arguments(parser: ArgumentParser) -> None:
 def resume(arguments: Namespace) -> int:
     with Journal(find_home(os.environ)) as journal:
         found = journal.find(arguments.run, workspace_of(arguments))
+    if found.status == "done" and arguments.message is None:
+        print("That run is finished, and this is its result again. To go on, add --message TEXT.", file=sys.stderr)
     job = _agent(arguments, resuming=True).job(arguments.message, {}, resume=found.id)
     return watch(job, as_json=arguments.json)
 

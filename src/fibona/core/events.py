@@ -150,7 +150,7 @@ class Reply(Event, type="reply"):
 
 @dataclass
 class Kept(Event, type="kept"):
-    """A cell has set `me.notes`, `me.guidance` or `me.wake_cell`."""
+    """A cell has set `me.notes`, `me.guidance` or `me.wake_cell`, or the host keeps a fact for a resume."""
 
     name: str
     text: str

@@ -1,10 +1,13 @@
 """How figures and results are put in words, the same in every view."""
 
 import json
+import os
 from collections.abc import Mapping
+from pathlib import Path
 
 from fibona.core import events
 from fibona.core.records import Json
+from fibona.store.checkpoints import Undone
 
 
 def money(cost: float | None) -> str:
@@ -58,3 +61,11 @@ def retry(error: str, wait: float) -> str:
 
 def changes(changed: events.Changed) -> list[str]:
     return [f"{kind} {path}" for path, kind in changed.files.items()]
+
+
+def undoing(undone: Undone, workspace: Path, copies: Path) -> tuple[list[tuple[str, str]], str]:
+    """What happened to each file, and a closing sentence."""
+    rows = [("restored" if os.path.lexists(workspace / path) else "removed", path) for path in undone.restored]
+    rows += [("kept", f"{path}: it was edited since, or was not checkpointed") for path in undone.kept]
+    why = "" if undone.kept else ": no file was changed, or all is undone already"
+    return rows, f"What was replaced is in {copies}." if undone.restored else f"Nothing was undone{why}."

@@ -35,8 +35,8 @@ class Site(NamedTuple):
     secrets: Sequence[str] = ()
 
     def layer(self, interpreter: Path) -> Path:
-        """The folder for the packages that the agent installs in this workspace."""
-        key = os.fsencode(f"{self.workspace}\0{interpreter}\0{interpreter.resolve()}")
+        """The folder for the packages that the agent installs in this workspace, on this environment."""
+        key = os.fsencode(f"{self.workspace}\0{interpreter.parent.resolve()}\0{interpreter.resolve()}")
         (layer := self.environments / sha256(key).hexdigest()[:16]).mkdir(parents=True, exist_ok=True)
         os.utime(layer)  # Pruning goes by this.
         return layer

@@ -130,7 +130,17 @@ class Checkpoints:
                         undo.reverted[path] -= 1
                     if paths:
                         _save(turn, edits)
+                with open(self._folder / "untold", "ab") as untold:
+                    untold.writelines(os.fsencode(path) + b"\0" for path in sorted(undo.restored))
         return Undone(sorted(undo.restored), sorted(undo.kept))
+
+    def untold(self) -> list[str]:
+        """The paths that were put back, by any process, since this was last asked."""
+        with suppress(FileNotFoundError):
+            paths = (self._folder / "untold").read_bytes().split(b"\0")[:-1]
+            (self._folder / "untold").unlink()
+            return list(map(os.fsdecode, paths))
+        return []
 
     def _claim(self) -> BinaryIO:
         """The run's lock, which is held until the file is closed."""

@@ -160,11 +160,9 @@ def _diff(chat: Conversation, scope: str) -> None:
 def _undo(chat: Conversation, scope: str) -> None:
     checkpoints = _checkpoints(chat, scope)
     undone = checkpoints.undo(last_turn=not scope)
-    kept = [("kept", f"{path}: edited since, or not checkpointed") for path in undone.kept]
-    _table(chat, [*(("restored", path) for path in undone.restored), *kept])
-    if undone.restored:
-        chat.postscript += f"\n\n(I undid your changes to {', '.join(undone.restored[:20])}.)"
-    chat.note(f"What was replaced is in {checkpoints.copies}." if undone.restored else "Nothing was undone.")
+    rows, closing = words.undoing(undone, chat.session.workspace, checkpoints.copies)
+    _table(chat, [*rows])
+    chat.note(closing)
 
 
 def _export(chat: Conversation, wanted: str) -> None:

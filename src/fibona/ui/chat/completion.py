@@ -28,6 +28,12 @@ def mentioned(text: str, workspace: Path) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
+def unfound(text: str, workspace: Path) -> list[str]:
+    """Mentions that are spelled as a file is, and attach none."""
+    names = (found for found in _MENTION.finditer(text) if re.search(r"\w\.\w{1,5}\W*$", found[0]))
+    return [found[1] or found[2] for found in names if not mentioned(found[0], workspace)]
+
+
 class Offers(Completer):
     def __init__(self, workspace: Path) -> None:
         self.workspace = workspace

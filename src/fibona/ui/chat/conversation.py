@@ -26,8 +26,8 @@ from fibona.errors import FibonaError, SetupError, Stopped
 from fibona.models.route import HOW_TO_SET_UP
 from fibona.ui import words
 from fibona.ui.chat import chooser, commands
-from fibona.ui.chat.completion import mentioned
-from fibona.ui.chat.look import GREY, RED, ink
+from fibona.ui.chat.completion import mentioned, unfound
+from fibona.ui.chat.look import GOLD, GREY, RED, ink
 from fibona.ui.chat.relay import Relay
 from fibona.ui.chat.screen import Question, Screen
 from fibona.ui.chat.transcript import Transcript
@@ -49,8 +49,6 @@ class Conversation:
         self.transcript = Transcript(screen.finished.extend, screen.width)
         #: What ended the chat, for the caller to raise.
         self.trouble: BaseException | None = None
-        #: Goes to the model with the next message.
-        self.postscript = ""
         self._settings, self._confirming = settings, confirm
         self._session: Session | None = None
         self._relay: Relay | None = None
@@ -195,12 +193,15 @@ class Conversation:
             if commands.is_command(text):
                 commands.obey(self, text)
             else:
-                self.turn(text.strip() + self.postscript, mentioned(text, self.session.workspace))
+                for name in unfound(text, self.session.workspace):
+                    self.note(f"There is no file {name} to attach.", GOLD)
+                self.turn(text.strip(), mentioned(text, self.session.workspace))
         except Stopped:
             pass
         except (FibonaError, OSError) as error:
             self.note(str(error), RED)
-            self.screen.post(self.screen.give_back, text)
+            if not commands.is_command(text):
+                self.screen.post(self.screen.give_back, text)
 
     def open(self, resume: str | None = None) -> None:
         """Move to a new run, or to an earlier one. If that fails, the present one stays."""
@@ -221,7 +222,7 @@ class Conversation:
         former, self._session, self._relay = self._session, session, Relay(session, self.screen)
         if former:
             former.close()
-        self._seconds, self._steps, self.postscript = 0, {}, ""
+        self._seconds, self._steps = 0, {}
         self.screen.offers.workspace = session.workspace
         self.screen.history.secrets += session.ledger.secrets
         self.transcript.routine = set(session.runtime.wake_lines.values())
@@ -299,8 +300,6 @@ class Conversation:
             self._since, self._steerable = 0, False
 
     def _on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Message) and event.kind == "task":
-            self.postscript = ""  # Only now, since a message can be refused.
         self.screen.post(self.transcript, event)
 
     def _agrees(self, title: str, yes: str = "Yes") -> bool:

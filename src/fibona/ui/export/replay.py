@@ -107,16 +107,15 @@ class Replay:
         *,
         summary: str = "",
         origin: Origin = "model",
-        by: int | None = None,
         failed: str | None = None,
         skip: str | None = None,
     ) -> None:
-        cell = Submission(code.removeprefix("\n").removesuffix("\n"), summary, origin, by)
+        cell = Submission(code.removeprefix("\n").removesuffix("\n"), summary, origin)
         self._steps.append(Step(self._messages, cell, failed, skip))
         self._messages = []
 
     def main(self, replies: Sequence[Item]) -> int:
-        """Return the exit code: 1 if a cell that worked then fails now."""
+        """Return the exit code: 1 if a cell that worked then fails now, or if some of the work is left out."""
         parser = ArgumentParser(description=f"Do run {self._run} again, without a model.", allow_abbrev=False)
         parser.add_argument("--workspace", metavar="FOLDER", default=".", help="default: the current folder")
         parser.add_argument("--keep-going", action="store_true", help="go on after a cell that newly fails")
@@ -160,11 +159,17 @@ class Replay:
         return settings
 
     def _play(self, session: Session, model: Recording, keep_going: bool) -> int:
-        broken = 0
+        broken, missing = 0, list[str]()
         for n, (messages, cell, failed, skip) in enumerate(self._steps):
             _tell(f"cell {n}: {f'left out, since {skip}' if skip else ' '.join(cell.summary.split())}".rstrip(": "))
             model.cell, self._answers = n, deque(message.text for message in messages if message.kind == "answer")
             said = [message for message in messages if message.kind != "answer"]
+            if cell.origin == "model":
+                # Not the number that the run had: a cell that is edited or left out can wake the model more or less.
+                wakes = reversed(session.ledger.wakes.values())
+                cell = cell._replace(by=next((wake.id for wake in wakes if wake.calls(host=True)), None))
+            if skip and failed == "was cut off":
+                missing.append(str(n))
             # A cell that is left out keeps its number, for `history`.
             end = session.run_cell(cell._replace(code="") if skip else cell, said, _show).end
             assert end is not None
@@ -175,13 +180,17 @@ class Replay:
                 broken += 1
                 if not keep_going:
                     _tell("Later cells count on it, so the replay stops. Edit the cell, or pass --keep-going.")
-                    return 1
+                    break
             elif end.quit and end.quit["result"] is not None and not failed:
                 _show(events.Output(n, f"{result_text(end.quit['result'])}\n"))
-        _tell(
-            f"Replayed {counted(len(self._steps), 'cell')}" + f", of which {broken} newly failed" * bool(broken) + "."
-        )
-        return int(bool(broken))
+        ran = counted(len(session.ledger.cells), "cell")
+        _tell(f"Replayed {ran}" + f", of which {broken} newly failed" * bool(broken) + ".")
+        if missing:
+            _tell(
+                f"The work may be incomplete: what cell {', '.join(missing)} had done when it was interrupted is not "
+                "done again. Cut its code down to that part and remove its `skip=`, or else its `failed=`."
+            )
+        return int(bool(broken or missing))
 
     def _answer(self, question: str) -> str:
         if not self._answers:

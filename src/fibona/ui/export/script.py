@@ -18,11 +18,11 @@ CARRIED = (
 )
 PREFACE = '''\
 #!/usr/bin/env python3
-"""A Fibona run, to do again with no model and no key. It needs `pip install fibona`; see `--help`.
+"""A Fibona run, to do again with no model and no key. Run it on a Python that has Fibona; see `--help`.
 
-The cells below run in order, sandboxed, in the current folder. Recorded replies stand in for the model and the user,
-so nothing is decided anew. A cell that failed runs too, since later ones may need what it did before that. If one
-that worked fails now, the script stops. Edit a cell freely; give it `skip="why"` to leave it out.
+The cells below run in order, in the current folder and under the run's sandbox settings. Recorded replies stand in for
+the model and the user, so nothing is decided anew. A cell that failed runs too, since later ones may need what it did
+before that. If one that worked fails now, the script stops. Edit a cell freely; give it `skip="why"` to leave it out.
 """
 '''
 # What a reader could not see in a literal, or Python would not read back as it was.
@@ -110,7 +110,7 @@ def _cell(cell: Cell, skip: str | None) -> str:
         lines = (cell.error or "").split("\n")
         title += f"\n# It {failure}. {one_line(lines[-1 if failure == 'raised' else 0])}".rstrip()
     origin = None if start.origin == "model" else start.origin
-    options = {"summary": start.summary, "origin": origin, "by": start.by, "failed": failure, "skip": skip}
+    options = {"summary": start.summary, "origin": origin, "failed": failure, "skip": skip}
     given = "".join(f", {name}={value!r}" for name, value in options.items() if value)
     return f"{title}\nreplay.cell({_literal(start.code)}{given})"
 
