@@ -17,7 +17,7 @@ class Policy(NamedTuple):
     environ: Mapping[str, str]
     #: More existing folders of the agent's own, such as its Python environment. Writable.
     own: Sequence[Path] = ()
-    #: --allow-read, and what a runtime needs, such as its interpreter's prefix.
+    #: --allow-read, and what a runtime needs, such as its interpreter, with any links on the way to it.
     read: Sequence[Path] = ()
     #: --allow-write
     write: Sequence[Path] = ()

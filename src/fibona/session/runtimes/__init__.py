@@ -69,9 +69,8 @@ def find_program(name: str, site: Site, advice: str) -> str:
 
 def installation(program: str) -> list[Path]:
     """What a guest must read to run a program that may be a link, as into a conda environment."""
-    real = Path(program).resolve()
-    prefix = str(real.parent.parent)
-    return [real, *map(Path, toolchains.parts(prefix) if toolchains.is_installation(prefix) else ())]
+    prefix = str(Path(program).resolve().parent.parent)
+    return [Path(program), *map(Path, toolchains.parts(prefix) if toolchains.is_installation(prefix) else ())]
 
 
 def find_runtime(name: str, site: Site) -> Runtime:
