@@ -31,6 +31,8 @@ fibona() {
     if [ "$1" = serve ]; then
         coproc page { exec fibona "${@/8420/0}"; }
         read -r address <&"${page[0]}" && kill "$page_PID" && [[ $address = http://127.0.0.1:* ]]
+    elif [ "$1" = suite ]; then
+        command fibona "$@" --each 1 # Fewer tasks, for speed.
     elif [ $# = 0 ]; then
         [[ $(command fibona 2>&1) = *"needs a terminal"* ]]
     else

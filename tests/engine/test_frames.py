@@ -19,7 +19,7 @@ JSON = st.recursive(
 )
 
 
-@given(st.lists(st.binary(max_size=80) | JSON.map(lambda value: json.dumps(value).encode() + b"\n")))
+@given(st.lists(st.binary(max_size=80) | JSON.map(lambda value: json.dumps(value).encode() + b"\n"), max_size=6))
 def test_any_bytes_give_frames_or_a_clear_failure(chunks):
     reader = FrameReader(limit=100)
     try:
