@@ -26,7 +26,7 @@ QUERY = 20.0
 # What killed one guest, such as a machine short of memory, may kill the next as it starts.
 SECOND_STARTS = 3
 # Snapshots may take this head start plus this share of the time. Those under CHEAP are always taken.
-SNAPSHOT_HEAD_START, SNAPSHOT_SHARE, CHEAP = 0.3, 0.06, 0.005
+SNAPSHOT_HEAD_START, SNAPSHOT_SHARE, CHEAP = 0.3, 0.04, 0.005
 
 
 class Prelude(NamedTuple):
