@@ -2,7 +2,7 @@ import json
 import re
 
 import pytest
-from stage import json_lines
+from stage import KEY, json_lines
 
 from fibona.core.cancel import Cancel
 from fibona.lab.checker import run_check
@@ -140,3 +140,11 @@ def test_verify_finds_checks_that_prove_nothing(stage, write_tasks):
     )
     ran = stage.cli("eval", tasks, "--verify", "--json")
     assert ran.returncode == 1 and json.loads(ran.stdout)["faults"].keys() == {"lax", "impossible"}
+
+
+def test_a_check_is_not_given_a_key_that_was_set_with_a_line_end(stage, write_tasks):
+    tasks = write_tasks([{"id": 1, "kind": "idle", "task": "Rest.", "check": 'test -z "$PIP_INDEX_URL"'}])
+    env = {"OPENAI_API_KEY": f"{KEY}\r\n", "PIP_INDEX_URL": f"file:///{KEY}/simple"}
+    endpoint = stage.endpoint(["quit()"])
+    ran = stage.cli("eval", tasks, "--out", stage.folder / "out.jsonl", "--json", endpoint=endpoint, env=env)
+    assert json.loads(ran.stdout)["kinds"] == {"idle": [1]}, ran.stderr

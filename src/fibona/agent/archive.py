@@ -13,7 +13,7 @@ from fibona.core.records import Item, Prompt
 from fibona.core.text import worth_hiding
 from fibona.core.transcripts import Transcripts
 from fibona.errors import SetupError
-from fibona.models import KEY_VARIABLES
+from fibona.models import keys_in
 from fibona.store.checkpoints import Checkpoints, collect
 from fibona.store.home import find_home, remove_tree
 from fibona.store.journal import Journal, Run
@@ -43,7 +43,7 @@ class Archive:
         return spelled_out(prompts[number])
 
     def checkpoints(self, run: Run) -> Checkpoints:
-        keys = worth_hiding(os.environ.get(name, "").strip() for name in KEY_VARIABLES)
+        keys = worth_hiding(keys_in(os.environ))
         return Checkpoints(self.home, run.id, Path(run.workspace), secrets=keys)
 
     def prune(self, days: float) -> int:

@@ -34,7 +34,7 @@ class Connection(NamedTuple):
 
 
 def connect(options: Options, environ: Mapping[str, str], cache: Path | None, stack: ExitStack) -> Connection:
-    others = [environ.get(name, "").strip() for name in models.KEY_VARIABLES]
+    others = models.keys_in(environ)
     if hasattr(model := options["model"], "complete"):
         keys = worth_hiding([options["api_key"] or ""])
         return Connection(model, "no key", keys, worth_hiding([*keys, *others]), {"model": model.name})

@@ -11,7 +11,7 @@ from fibona.agent.settings import environment
 from fibona.cli.options import add_settings, read_settings
 from fibona.core.text import worth_hiding
 from fibona.errors import SetupError
-from fibona.models import KEY_VARIABLES
+from fibona.models import keys_in
 from fibona.store.home import find_home, make_home
 
 
@@ -34,7 +34,7 @@ def chat(arguments: Namespace) -> int:
     from fibona.ui.chat.history import InputHistory
     from fibona.ui.chat.screen import Listener, Screen
 
-    keys = worth_hiding(environ.get(name, "").strip() for name in KEY_VARIABLES)
+    keys = worth_hiding(keys_in(environ))
     screen = Screen(InputHistory(home / "history", keys), Offers(workspace))
     screen.finished += _banner(workspace)
     conversation = None

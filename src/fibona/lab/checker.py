@@ -15,7 +15,7 @@ from fibona.agent.settings import DEFAULTS, Settings, environment, passed_on
 from fibona.core.cancel import Cancel
 from fibona.core.text import clip, worth_hiding
 from fibona.lab.tasks import Task
-from fibona.models import KEY_VARIABLES
+from fibona.models import keys_in
 from fibona.sandbox import Policy, open_sandbox
 from fibona.session.runtimes import Site, find_runtime
 from fibona.store.home import find_home, remove_tree
@@ -48,7 +48,7 @@ def run_check(
             read=[given, *python.read, *map(Path, options["allow_read"]), *filter(None, [task.hidden])],
             network=not options["no_network"],
             env=passed_on(options["env"], environ),
-            secrets=worth_hiding([options["api_key"] or "", *(environ.get(name, "") for name in KEY_VARIABLES)]),
+            secrets=worth_hiding([(options["api_key"] or "").strip(), *keys_in(environ)]),
             max_memory=options["max_memory"],
         )
         stack.callback((sandbox := open_sandbox(options["sandbox"], policy)).close)

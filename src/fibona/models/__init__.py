@@ -7,7 +7,7 @@ transport   HTTP; `sse` splits a stream into events; `faults` says what an error
 prices      rate cards, which `rate_card` works out in a process of its own
 """
 
-from fibona.models.catalog import APIS, KEY_VARIABLES, PROVIDERS, Provider
+from fibona.models.catalog import APIS, KEY_VARIABLES, PROVIDERS, Provider, keys_in
 from fibona.models.endpoint import Endpoint, connect
 
-__all__ = ["APIS", "KEY_VARIABLES", "PROVIDERS", "Endpoint", "Provider", "connect"]
+__all__ = ["APIS", "KEY_VARIABLES", "PROVIDERS", "Endpoint", "Provider", "connect", "keys_in"]

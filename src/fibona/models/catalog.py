@@ -1,6 +1,7 @@
 """The providers that Fibona knows by name."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 APIS = ("responses", "chat", "messages")
@@ -77,3 +78,8 @@ _FAMILIES = {
 def obvious_provider(model: str) -> str | None:
     """Whose model this is, if its bare name tells."""
     return next((name for name, pattern in _FAMILIES.items() if re.match(pattern, model)), None)
+
+
+def keys_in(environ: Mapping[str, str]) -> list[str]:
+    """Every provider's key that is set, as it would be sent: without the spaces or line end that came with it."""
+    return [key for name in KEY_VARIABLES if (key := environ.get(name, "").strip())]
