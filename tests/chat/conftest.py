@@ -1,10 +1,8 @@
 """The chat in a real pseudo-terminal, read as a terminal would show it."""
 
-import fcntl
 import os
 import select
 import signal
-import struct
 import subprocess
 import termios
 import time
@@ -41,7 +39,7 @@ class Terminal:
         return termios.tcgetattr(self._slave)
 
     def _size(self, columns, rows):
-        fcntl.ioctl(self._master, termios.TIOCSWINSZ, struct.pack("4H", rows, columns, 0, 0))
+        termios.tcsetwinsize(self._master, (rows, columns))
 
     def resize(self, columns):
         self.screen.resize(self.screen.lines, columns)

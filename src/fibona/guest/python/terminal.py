@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import builtins
 import codecs
-import fcntl
 import os
 import select
 import signal
-import struct
 import sys
 import termios
 import threading
@@ -112,5 +110,5 @@ def _type(master: int, ending: threading.Event) -> None:
 def _resize(master: int, size: dict[str, Any]) -> bool:
     """Returns whether that changed it."""
     changed = os.get_terminal_size(master) != (size["columns"], size["rows"])
-    fcntl.ioctl(master, termios.TIOCSWINSZ, struct.pack("4H", size["rows"], size["columns"], 0, 0))
+    termios.tcsetwinsize(master, (size["rows"], size["columns"]))
     return changed
