@@ -181,13 +181,13 @@ def _export(chat: Conversation, wanted: str) -> None:
 
 
 def _resume(chat: Conversation, run: str) -> None:
-    with Archive(chat.home) as archive:
-        runs = archive.journal.runs(workspace=chat.session.workspace, limit=50)
-    others = [other for other in runs if other.status != "running" and other.id != chat.session.id][:MOST_RUNS]
-    if not run and not others:
-        chat.note("This workspace has no other run. `fibona runs` lists those of all.")
-        return
     if not run:
+        with Archive(chat.home) as archive:
+            runs = archive.journal.runs(workspace=chat.session.workspace, limit=50)
+        others = [other for other in runs if other.status != "running" and other.id != chat.session.id][:MOST_RUNS]
+        if not others:
+            chat.note("This workspace has no other run. `fibona runs` lists those of all.")
+            return
         options = {}
         for number, other in enumerate(others, 1):
             when = time.strftime("%b %d %H:%M", time.localtime(other.updated))

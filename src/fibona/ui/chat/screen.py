@@ -180,8 +180,7 @@ class Screen:
         while not self._posted.empty():
             self._posted.get()()
         if self.finished:
-            lines, self.finished[:] = self.finished[:], []
-            self.app.output.write_raw("\r\n".join([*lines, ""]))
+            self._write_finished()
             with suppress(OSError):  # The session must still be saved if the terminal is gone.
                 self.app.output.flush()
 
@@ -193,8 +192,11 @@ class Screen:
             # Not `run_in_terminal`, which leaves raw mode: keys typed meanwhile would be echoed, and Ctrl-C a signal.
             self.app.output.write_raw("\x1b[?2026h")  # Hold the picture until it is whole again.
             self.app.renderer.erase()
-            self.app.output.write_raw("\r\n".join([*self.finished, ""]))
-            self.finished.clear()
+            self._write_finished()
+
+    def _write_finished(self) -> None:
+        self.app.output.write_raw("\r\n".join([*self.finished, ""]))
+        self.finished.clear()
 
     def _keep_spinning(self) -> None:
         self.app.output.write_raw("\x1b[?2026l")
