@@ -6,7 +6,6 @@
 import html
 import os
 import select
-import shutil
 import subprocess
 import sys
 import termios
@@ -22,7 +21,8 @@ import pyte
 from fibona.testing import Cell, Say, ScriptedEndpoint
 
 COLUMNS, ROWS = 92, 62
-PICTURE = Path(__file__).parents[1] / "docs" / "images" / "chat.png"
+ROOT = Path(__file__).parents[1]
+PICTURE = ROOT / "docs" / "images" / "chat.png"
 SALES = "month,sales\nMar,160\nApr,152\nMay,198\nJun,240\nJul,n/a\nAug,221\n"
 READ = """\
 import csv
@@ -42,8 +42,6 @@ REPLIES = [
     ),
     Say("**June** was best with 240 sales, 24% above the average. The chart is in `report.txt`."),
 ]
-FLAGS = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
-FLAGS += ["--disable-component-update", "--disable-sync"]
 STYLE = """
 body { margin: 0 } main { display: inline-block; padding: 24px }
 section { background: #15161a; color: #e4e4e7; border-radius: 12px; padding: 18px 22px; box-shadow: 0 6px 20px #0005 }
@@ -87,7 +85,8 @@ def launched(home: Path, url: str, *flags: str) -> Iterator[Chat]:
 
 
 def photograph(screen: pyte.Screen) -> None:
-    from playwright.sync_api import sync_playwright
+    sys.path.insert(0, str(ROOT / "tests"))
+    from web.page_rig import chromium
 
     def span(x: int, y: int) -> str:
         cell = screen.buffer[y][x]
@@ -97,8 +96,7 @@ def photograph(screen: pyte.Screen) -> None:
 
     used = max(y for y, line in enumerate(screen.display) if line.strip()) + 1
     lines = "\n".join("".join(span(x, y) for x in range(COLUMNS)) for y in range(used))
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
+    with chromium() as browser:
         page = browser.new_page(device_scale_factor=2)
         page.set_content(
             f"<style>{STYLE}</style><main><section><header>●●●</header><pre>{lines}</pre></section></main>"
